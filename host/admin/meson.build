@@ -1,0 +1,1 @@
+host_admin = host_base

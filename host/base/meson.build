@@ -1,0 +1,5 @@
+base_needs = [host_base]
+host_base = declare_dependency(
+  link_with: static_library('base', 'log.c', dependencies: base_needs, pic: true),
+  dependencies: base_needs,
+)

@@ -1,0 +1,28 @@
+/* Compaction: finding the records that a later one with the same key has superseded.
+ *
+ * On a compacted system topic they are erased. On any other topic they are only hidden from
+ * consumers that ask for the compacted view, and retention spares the rest. */
+#ifndef BROKER_COMPACTION_H
+#define BROKER_COMPACTION_H
+
+#include "broker/cursor.h"
+#include "broker/topic.h"
+
+struct compaction {
+    struct cursor superseded; /* as if those records were acknowledged */
+    uint64_t horizon;         /* the end of the entries that the last pass covered */
+    uint64_t horizon_position;
+    uint64_t live_bytes;   /* of the entries that it kept */
+    uint64_t erased_until; /* superseded entries before this one have been erased */
+    struct compaction_pass *running;
+    char *last_failure; /* of the latest pass, or NULL */
+};
+
+/* Starts a pass. PLR_E_BUSY if one is running; PLR_E_UNSUPPORTED for a partitioned or
+ * non-persistent topic. `topic->compaction` is NULL until the first. */
+plr_status compaction_start(struct topic *topic, plr_error *error);
+
+/* The bytes that the topic keeps. */
+uint64_t topic_stored_bytes(const struct topic *topic);
+
+#endif

@@ -1,0 +1,1 @@
+host_cli = host_base

@@ -1,0 +1,1 @@
+host_loader = host_base

@@ -1,0 +1,1 @@
+host_net = host_base

@@ -1,0 +1,1 @@
+host_store = host_base

@@ -1,0 +1,1 @@
+host_systopics = host_base

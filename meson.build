@@ -1,0 +1,34 @@
+project(
+  'plerion',
+  'c',
+  version: '1.0.0',
+  meson_version: '>=1.0',
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+pkgconfig = import('pkgconfig')
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DPLERION_VERSION="@0@"'.format(meson.project_version()),
+  '-fvisibility=hidden',
+  '-Wshadow',
+  '-Wformat=2',
+  '-Wmissing-prototypes',
+  '-Wstrict-prototypes',
+  language: 'c',
+)
+
+plugin_dir = get_option('libdir') / 'plerion' / 'plugins'
+jansson = dependency('jansson')
+threads = dependency('threads')
+
+subdir('plugin-api')
+subdir('host')
+subdir('plugins')
+
+cmocka = dependency('cmocka', required: get_option('tests'))
+if cmocka.found()
+  subdir('tests')
+endif

@@ -1,0 +1,57 @@
+/* Keyed state: a durable, ordered map, kept on a compacted system topic.
+ *
+ * The host loads each map before it starts any plugin, and keeps it in memory. So reading never
+ * waits, and what is kept here needs no saving at a reload. Each change is one plain record on
+ * the topic, where a null value deletes its key.
+ *
+ * A change shows at once, and becomes durable with everything else that the same callback writes,
+ * or not at all: if the store fails, the map goes back to what is stored. To learn the outcome,
+ * pass the change in an append, or follow `put` with an empty one (see producers.h). */
+#ifndef PLERION_KEYED_H
+#define PLERION_KEYED_H
+
+#include <plerion/base.h>
+
+PLR_BEGIN_DECLS
+
+#define PLR_KEY_MAX (256u * 1024)
+
+typedef struct plr_keyed_change {
+    plr_topic map;
+    plr_bytes key;   /* 1 to PLR_KEY_MAX bytes of any kind */
+    plr_bytes value; /* null deletes the key */
+} plr_keyed_change;
+
+/* Return false to stop. A visitor may change the map; `key` and `value` are borrowed until it
+ * changes that key, or returns. */
+typedef bool (*plr_keyed_visitor)(void *context, plr_bytes key, plr_bytes value);
+
+typedef struct plr_keyed_service {
+    uint32_t size;
+
+    /* Finds the map on the topic `local` of namespace `ns`, creating it if asked to. Deleting the
+     * namespace deletes it, after which its id gives PLR_E_NOT_FOUND.
+     *
+     * PLR_E_NOT_FOUND  there is no such namespace, or no map yet and `create` is false
+     * PLR_E_INVALID    no rule with PLR_STORAGE_COMPACTED covers the name
+     * PLR_E_DENIED     the rule is another owner's, and closed to clients
+     * PLR_E_AGAIN      the topic has only just come under its rule, and is being read
+     * [active; any phase without `create`] */
+    plr_status (*open)(plr_host *host, plr_bytes ns, const char *local, bool create,
+                       plr_topic *map);
+
+    /* Gives null bytes for a missing key. The value is borrowed until that key changes or the
+     * running callback returns. [any phase] */
+    plr_status (*get)(plr_host *host, plr_topic map, plr_bytes key, plr_bytes *value);
+
+    /* Visits the keys that start with `prefix`, in byte order. [any phase] */
+    plr_status (*each)(plr_host *host, plr_topic map, plr_bytes prefix, plr_keyed_visitor visit,
+                       void *context);
+
+    /* Sets `key`, or deletes it if `value` is null. Both are copied. [active] */
+    plr_status (*put)(plr_host *host, plr_topic map, plr_bytes key, plr_bytes value);
+} plr_keyed_service;
+
+PLR_END_DECLS
+
+#endif

@@ -1,0 +1,75 @@
+/* A saved struct is a varint number and a blob for each field, and then a zero. */
+#include <plerion/helpers.h>
+
+#include <stdlib.h>
+
+static plr_bytes member_bytes(const plr_field *field, const void *member)
+{
+    switch (field->kind) {
+    case PLR_FIELD_KIND_TEXT:
+        return plr_bytes_of(*(char *const *)member);
+    case PLR_FIELD_KIND_BUFFER:
+        return plr_writer_bytes(member);
+    default:
+        return plr_bytes_at(member, field->width);
+    }
+}
+
+void plr_struct_save(plr_writer *out, const plr_field *fields, const void *object)
+{
+    for (const plr_field *field = fields; field->number; field++) {
+        plr_write_varint(out, field->number);
+        plr_write_blob(out, member_bytes(field, (const char *)object + field->offset));
+    }
+    plr_write_varint(out, 0);
+}
+
+static plr_status restore_member(const plr_field *field, void *member, plr_bytes saved,
+                                 plr_error *error)
+{
+    if (field->kind == PLR_FIELD_KIND_TEXT) {
+        char **text = member;
+        free(*text);
+        *text = saved.data ? plr_bytes_copy(saved) : NULL;
+        return saved.data && !*text ? plr_fail_memory(error) : PLR_OK;
+    }
+    if (field->kind == PLR_FIELD_KIND_BUFFER) {
+        plr_writer *buffer = member;
+        plr_writer_reset(buffer);
+        plr_write_bytes(buffer, saved);
+        return buffer->failed ? plr_fail_memory(error) : PLR_OK;
+    }
+    if (!saved.data || saved.len != field->width)
+        return plr_fail(error, PLR_E_INVALID,
+                        "saved field %u has %zu bytes, but its member has %zu", field->number,
+                        saved.len, field->width);
+    memcpy(member, saved.data, saved.len);
+    return PLR_OK;
+}
+
+plr_status plr_struct_restore(plr_reader *in, const plr_field *fields, void *object,
+                              plr_error *error)
+{
+    for (uint64_t number; (number = plr_read_varint(in));) {
+        plr_bytes saved = plr_read_blob(in);
+        const plr_field *field = fields;
+        while (field->number && field->number != number)
+            field++;
+        if (field->number && !in->failed)
+            PLR_TRY(restore_member(field, (char *)object + field->offset, saved, error));
+    }
+    return in->failed ? plr_fail(error, PLR_E_INVALID, "the saved state is cut short") : PLR_OK;
+}
+
+void plr_struct_release(const plr_field *fields, void *object)
+{
+    for (const plr_field *field = fields; field->number; field++) {
+        void *member = (char *)object + field->offset;
+        if (field->kind == PLR_FIELD_KIND_BUFFER)
+            plr_writer_free(member);
+        if (field->kind == PLR_FIELD_KIND_TEXT) {
+            free(*(char **)member);
+            *(char **)member = NULL;
+        }
+    }
+}
