@@ -7,7 +7,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Host  # noqa: E402
+from harness import Host
 
 
 @pytest.fixture
