@@ -22,6 +22,10 @@ struct settings *settings_copy_section(const struct settings *settings, const ch
 bool settings_section_equal(const struct settings *a, const struct settings *b,
                             const char *section);
 
+/* Counts the keys under `section` that differ, and visits them unless `visit` is NULL. */
+size_t settings_each_change(const struct settings *a, const struct settings *b, const char *section,
+                            void (*visit)(void *context, const char *key), void *context);
+
 /* `key` is whole, as in "host.cluster". These mark it as read, and leave `*value` alone if it is
  * not set. Text lives as long as `settings`. Numbers may end in KiB, MiB or GiB. */
 void settings_text(struct settings *settings, const char *key, const char **value);
