@@ -1,0 +1,54 @@
+#include "systopics/draft.h"
+
+#include <stdlib.h>
+
+/* The version of a block that its own draft released: no reader ever saw it. */
+enum { UNPUBLISHED = 0 };
+
+void draft_take(struct draft *draft, struct block *block)
+{
+    *block = (struct block){.next = draft->made, .version = draft->version};
+    draft->made = block;
+}
+
+void draft_release(struct draft *draft, struct block *block)
+{
+    if (draft_made(draft, block)) {
+        block->version = UNPUBLISHED;
+        return;
+    }
+    block->next = draft->replaced;
+    draft->replaced = block;
+}
+
+void draft_keep(struct draft *draft, struct retired *retired)
+{
+    for (struct block *block = draft->made, *next; block; block = next) {
+        next = block->next;
+        if (block->version == UNPUBLISHED)
+            free(block);
+    }
+    for (struct block *block = draft->replaced, *next; block; block = next) {
+        next = block->next;
+        *block = (struct block){.version = draft->version};
+        *(retired->first ? &retired->last->next : &retired->first) = block;
+        retired->last = block;
+    }
+}
+
+void draft_discard(struct draft *draft)
+{
+    for (struct block *block = draft->made, *next; block; block = next) {
+        next = block->next;
+        free(block);
+    }
+}
+
+void retired_free(struct retired *retired, uint64_t oldest_in_use)
+{
+    while (retired->first && retired->first->version <= oldest_in_use) {
+        struct block *block = retired->first;
+        retired->first = block->next;
+        free(block);
+    }
+}
