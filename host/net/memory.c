@@ -1,0 +1,87 @@
+#include "net/memory.h"
+
+#include "net/core.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+static ssize_t would_block(void)
+{
+    errno = EAGAIN;
+    return -1;
+}
+
+static ssize_t read_peer(struct conn *conn, uint8_t *into, size_t len)
+{
+    plr_writer *sent = &conn->peer->to_host;
+    if (!sent->len)
+        return conn->hung_up ? 0 : would_block();
+    len = len < sent->len ? len : sent->len;
+    memcpy(into, sent->data, len);
+    sent->len -= len;
+    memmove(sent->data, sent->data + len, sent->len);
+    return (ssize_t)len;
+}
+
+static ssize_t write_peer(struct conn *conn, struct iovec *parts, size_t count)
+{
+    if (conn->peer->stalled)
+        return would_block();
+    plr_writer *received = &conn->peer->from_host;
+    size_t before = received->len;
+    for (size_t i = 0; i < count; i++)
+        plr_write_bytes(received, plr_bytes_at(parts[i].iov_base, parts[i].iov_len));
+    errno = ENOMEM;
+    return received->failed ? -1 : (ssize_t)(received->len - before);
+}
+
+/* Nothing here can reset, so there is no need to wait for the peer. */
+static void end_peer_output(struct conn *conn)
+{
+    conn->hung_up = true;
+    conn->readable = false;
+}
+
+static void close_peer(struct conn *conn)
+{
+    conn->peer->closed = true;
+    conn->peer->conn = NULL;
+}
+
+static const struct transport memory_transport = {
+    .read = read_peer,
+    .write = write_peer,
+    .end_output = end_peer_output,
+    .close = close_peer,
+};
+
+plr_status memory_peer_connect(struct net *net, const char *address, struct memory_peer *peer,
+                               plr_error *error)
+{
+    struct listener *listener = listener_find(net, address);
+    if (!listener)
+        return plr_fail(error, PLR_E_NOT_FOUND, "nothing listens on %s", address);
+    struct conn *conn = listener_admit(listener);
+    if (!conn)
+        return plr_fail(error, PLR_E_LIMIT, "the host refused the connection");
+
+    conn->transport = &memory_transport;
+    conn->peer = peer;
+    peer->conn = conn;
+    snprintf(conn->local_address, sizeof conn->local_address, "%s", address);
+    snprintf(conn->peer_address, sizeof conn->peer_address, "127.0.0.1:%u",
+             (uint16_t)net->counters.accepted);
+    return PLR_OK;
+}
+
+void memory_peer_notify(struct memory_peer *peer)
+{
+    struct conn *conn = peer->conn;
+    if (!conn)
+        return;
+    conn->hung_up |= peer->hung_up;
+    conn->readable |= peer->hung_up || peer->to_host.len;
+    conn->write_blocked = false;
+    queue_add(&conn->net->unwritten, &conn->flush);
+    conn_schedule(conn);
+}

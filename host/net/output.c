@@ -1,0 +1,180 @@
+/* Queued output: a chain of chunks, so that growing copies nothing and an empty one costs nothing.
+ */
+#include "net/core.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum {
+    CHUNK_MIN = 512,
+    CHUNK_MAX = 64 * 1024,
+    SPARES_MAX = 32,
+    PARTS_MAX = 64,
+    SQUEEZED_SOFT_LIMIT = 1024,
+};
+
+struct chunk {
+    struct chunk *next;
+    size_t start, end, capacity;
+    uint8_t data[];
+};
+
+/* With half of the budget gone, connections are held back early, so that few have to be ended. */
+static size_t soft_limit(const struct net *net)
+{
+    bool squeezed = net->counters.buffered_bytes > (uint64_t)net->limits.buffered_bytes / 2;
+    return squeezed ? SQUEEZED_SOFT_LIMIT : (size_t)net->limits.output_soft_bytes;
+}
+
+static struct chunk *allocate_chunk(struct net *net, size_t capacity)
+{
+    struct chunk *spare = net->spare_chunks;
+    if (capacity != CHUNK_MAX || !spare)
+        return malloc(sizeof(struct chunk) + capacity);
+    net->spare_chunks = spare->next;
+    net->spare_count--;
+    return spare;
+}
+
+/* A failure has ended the connection. */
+static plr_status add_chunk(struct conn *conn, size_t needed, plr_error *error)
+{
+    size_t capacity = needed + 2 * conn->output_len;
+    capacity = capacity < CHUNK_MIN ? CHUNK_MIN : capacity > CHUNK_MAX ? CHUNK_MAX : capacity;
+    if (!budget_take(conn, capacity))
+        return plr_fail(error, PLR_E_LIMIT, "host.max_buffered_bytes is used up");
+    struct chunk *chunk = allocate_chunk(conn->net, capacity);
+    if (!chunk) {
+        budget_return(conn, capacity);
+        conn_abort(conn, PLR_E_NO_MEMORY, "out of memory");
+        return plr_fail_memory(error);
+    }
+
+    *chunk = (struct chunk){.capacity = capacity};
+    *(conn->output ? &conn->output_tail->next : &conn->output) = chunk;
+    conn->output_tail = chunk;
+    return PLR_OK;
+}
+
+static void drop_first_chunk(struct conn *conn)
+{
+    struct net *net = conn->net;
+    struct chunk *chunk = conn->output;
+    conn->output = chunk->next;
+    budget_return(conn, chunk->capacity);
+    if (chunk->capacity == CHUNK_MAX && net->spare_count < SPARES_MAX) {
+        LL_PREPEND(net->spare_chunks, chunk);
+        net->spare_count++;
+    } else {
+        free(chunk);
+    }
+}
+
+void output_free(struct conn *conn)
+{
+    while (conn->output)
+        drop_first_chunk(conn);
+    conn->output_len = 0;
+}
+
+void output_free_spares(struct net *net)
+{
+    struct chunk *chunk, *next;
+    LL_FOREACH_SAFE (net->spare_chunks, chunk, next)
+        free(chunk);
+}
+
+plr_status conn_send(struct conn *conn, plr_bytes bytes, plr_error *error)
+{
+    struct net *net = conn->net;
+    if (conn->closing)
+        return plr_fail(error, PLR_E_CLOSED, "the connection is closing");
+    if (bytes.len > (size_t)net->limits.output_hard_bytes - conn->output_len) {
+        static const char why[] = "its unwritten output is past host.output_hard_bytes";
+        conn_abort(conn, PLR_E_LIMIT, why);
+        return plr_fail(error, PLR_E_LIMIT, "the connection is closed: %s", why);
+    }
+
+    while (bytes.len) {
+        if (!conn->output || conn->output_tail->end == conn->output_tail->capacity)
+            PLR_TRY(add_chunk(conn, bytes.len, error));
+        struct chunk *tail = conn->output_tail;
+        size_t room = tail->capacity - tail->end;
+        size_t len = bytes.len < room ? bytes.len : room;
+        memcpy(tail->data + tail->end, bytes.data, len);
+        tail->end += len;
+        conn->output_len += len;
+        bytes = plr_bytes_at(bytes.data + len, bytes.len - len);
+    }
+
+    conn->congested |= conn->output_len >= soft_limit(net);
+    if (!conn->write_blocked)
+        queue_add(&net->unwritten, &conn->flush);
+    return PLR_OK;
+}
+
+bool conn_is_congested(const struct conn *conn)
+{
+    return conn->congested || conn->closing;
+}
+
+static void note_written(struct conn *conn, size_t written)
+{
+    conn->output_len -= written;
+    conn->net->counters.bytes_out += conn->local ? 0 : written;
+    while (conn->output && written >= conn->output->end - conn->output->start) {
+        written -= conn->output->end - conn->output->start;
+        drop_first_chunk(conn);
+    }
+    if (conn->output)
+        conn->output->start += written;
+
+    budget_note_progress(conn);
+    if (conn->closing)
+        conn_extend_grace(conn);
+    /* Its input is not being read, so this is the sign that the peer lives. */
+    if (conn->congested && conn->readable)
+        conn->heard_at = clock_steady(conn->net->config.clock);
+}
+
+static void write_once(struct conn *conn)
+{
+    struct iovec parts[PARTS_MAX];
+    size_t count = 0;
+    size_t len = 0;
+    for (struct chunk *chunk = conn->output; chunk && count < PARTS_MAX; chunk = chunk->next) {
+        parts[count] = (struct iovec){chunk->data + chunk->start, chunk->end - chunk->start};
+        len += parts[count++].iov_len;
+    }
+
+    ssize_t written = conn->transport->write(conn, parts, count);
+    if (written < 0 && errno != EAGAIN) {
+        /* What the peer sent before it left is still served; reading then finds the end. */
+        output_free(conn);
+        conn->hung_up = conn->readable = true;
+        conn_schedule(conn);
+        return;
+    }
+    if (written > 0)
+        note_written(conn, (size_t)written);
+    conn->write_blocked = written != (ssize_t)len;
+}
+
+void output_flush(struct deferred *flush)
+{
+    struct conn *conn = CONTAINER_OF(flush, struct conn, flush);
+    if (conn->phase != CONN_OPEN || !conn->output)
+        return;
+
+    write_once(conn);
+    if (conn->output && !conn->write_blocked)
+        queue_add(&conn->net->unwritten, flush);
+    if (conn->congested && conn->output_len <= soft_limit(conn->net) / 2) {
+        conn->congested = false;
+        conn->owes_drained = true;
+        conn_schedule(conn);
+    }
+    if (conn->closing && !conn->output)
+        conn_schedule(conn);
+    socket_watch(conn);
+}
