@@ -41,6 +41,10 @@ typedef struct plr_topic_info {
     bool system;
     bool terminated;
     bool deduplicate; /* the policy asks handlers to drop repeated sends */
+
+    /* The end, counting appends in flight. An entry appended next is stored there or not at all,
+     * so the keyed changes that go with it can record its position. */
+    uint64_t tail_entry, tail_offset;
 } plr_topic_info;
 
 /* Return false to stop. A visitor may call any service. */
