@@ -234,10 +234,8 @@ static bool make_dormant(void *context, struct rule *rule)
     const struct dormancy *dormancy = context;
     if (rule->match.dormant || !rule_is_owned_by(rule, dormancy->owner))
         return true;
-    struct rule *copy = rule_copy(rule);
-    if (copy)
-        copy->match.dormant = true;
-    return index_put(&dormancy->batch->draft, dormancy->batch->index, copy, NULL) == PLR_OK;
+    plr_rule_batch *batch = dormancy->batch;
+    return index_put(&batch->draft, batch->index, rule_copy_dormant(rule), NULL) == PLR_OK;
 }
 
 plr_status plr_rule_batch_make_dormant(plr_rule_batch *batch, const char *owner, plr_error *error)

@@ -145,6 +145,14 @@ struct rule *rule_copy(const struct rule *rule)
     return copy;
 }
 
+struct rule *rule_copy_dormant(const struct rule *rule)
+{
+    struct rule *copy = rule_copy(rule);
+    if (copy)
+        copy->match.dormant = true;
+    return copy;
+}
+
 bool rule_behaves_as(const struct rule *a, const struct rule *b)
 {
     return a->spec.clients == b->spec.clients && a->spec.storage == b->spec.storage &&

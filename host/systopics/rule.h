@@ -34,8 +34,9 @@ plr_status rule_widen(const plr_rule *given, plr_rule *whole, plr_error *error);
 /* PLR_E_INVALID says what is wrong with `given` or `owner`. */
 plr_status rule_new(const char *owner, const plr_rule *given, struct rule **rule, plr_error *error);
 
-/* A copy with no topics, or NULL if out of memory. */
+/* Copies with no topics, or NULL if out of memory. */
 struct rule *rule_copy(const struct rule *rule);
+struct rule *rule_copy_dormant(const struct rule *rule);
 
 static inline bool rule_is_owned_by(const struct rule *rule, const char *owner)
 {
