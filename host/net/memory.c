@@ -85,3 +85,9 @@ void memory_peer_notify(struct memory_peer *peer)
     queue_add(&conn->net->unwritten, &conn->flush);
     conn_schedule(conn);
 }
+
+void memory_peer_reset(struct memory_peer *peer)
+{
+    if (peer->conn)
+        conn_abort(peer->conn, PLR_E_CLOSED, "the peer hung up");
+}

@@ -24,4 +24,7 @@ plr_status memory_peer_connect(struct net *net, const char *address, struct memo
 /* The host acts on the change in its next turn. */
 void memory_peer_notify(struct memory_peer *peer);
 
+/* Ends the connection at once, unless it is closed already. The peer may then be freed. */
+void memory_peer_reset(struct memory_peer *peer);
+
 #endif

@@ -148,16 +148,17 @@ static void write_once(struct conn *conn)
     }
 
     ssize_t written = conn->transport->write(conn, parts, count);
-    if (written < 0 && errno != EAGAIN) {
+    if (written < 0 && (errno == EPIPE || errno == ECONNRESET)) {
         /* What the peer sent before it left is still served; reading then finds the end. */
         output_free(conn);
         conn->hung_up = conn->readable = true;
         conn_schedule(conn);
-        return;
-    }
-    if (written > 0)
+    } else if (written < 0 && errno != EAGAIN) {
+        conn_abort(conn, PLR_E_IO, "cannot write: %s", strerror(errno));
+    } else if (written > 0) {
         note_written(conn, (size_t)written);
-    conn->write_blocked = written != (ssize_t)len;
+    }
+    conn->write_blocked = conn->output && written != (ssize_t)len;
 }
 
 void output_flush(struct deferred *flush)

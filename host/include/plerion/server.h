@@ -15,7 +15,6 @@
 PLR_BEGIN_DECLS
 
 typedef struct plr_server plr_server;
-typedef struct plr_registry plr_registry;
 
 /* Everything is copied, but `log_context` and the store. */
 typedef struct plr_server_options {
@@ -71,9 +70,10 @@ PLR_EXPORT void plr_server_reread(plr_server *server);
 PLR_EXPORT plr_status plr_server_call(plr_server *server, const char *operation,
                                       const char *arguments, char **result, plr_error *error);
 
-/* For matching names from any thread: see registry.h. It lives until plr_server_close. Rules are
- * changed through the "system-topic" operations, which also store them. */
-PLR_EXPORT const plr_registry *plr_server_registry(const plr_server *server);
+/* Asks the server's registry whether `name` is a system topic, as plr_registry_match does. Rules
+ * are changed through the "system-topic" operations, which also store them. [any thread] */
+PLR_EXPORT bool plr_server_match(const plr_server *server, const plr_topic_name *name,
+                                 plr_rule_match *match);
 
 /* The plugin whose code the loop is in, or NULL: for a crash report. [signal handlers] */
 PLR_EXPORT const char *plr_server_running_plugin(const plr_server *server);

@@ -1,0 +1,86 @@
+/* The test kit: a real host on the memory store, with no sockets, driven from a unit test.
+ *
+ *     plr_kit *kit;
+ *     plr_kit_client *client;
+ *     plr_kit_open(PLR_OPTIONS(plr_kit_options, .plugin = "./echo.so"), &kit, &error);
+ *     plr_kit_connect(kit, "echo", &client, &error);
+ *     plr_kit_send(client, plr_bytes_of("hel"));
+ *     plr_kit_reload(kit, "echo", NULL, &error);
+ *     plr_kit_send(client, plr_bytes_of("lo\n"));
+ *     assert_string_equal(plr_kit_receive_text(client), "hello\n");
+ *     plr_kit_close(kit);
+ *
+ * Each call returns once the host has nothing left to do: appends are durable, worker jobs are
+ * done, and replies can be received. So a test never waits, and always sees the same thing.
+ * Listeners bind no port and do no TLS, and outbound connections fail. A kit is for one thread, and
+ * needs no particular test framework. `error` may be NULL everywhere. */
+#ifndef PLERION_TESTKIT_H
+#define PLERION_TESTKIT_H
+
+#include <plerion/helpers.h>
+#include <plerion/plugin.h>
+
+PLR_BEGIN_DECLS
+
+typedef struct plr_kit plr_kit;
+typedef struct plr_kit_client plr_kit_client;
+
+typedef struct plr_kit_options {
+    uint32_t size;
+    const char *plugin;          /* a file to load at once, or NULL */
+    const char *const *settings; /* SECTION.KEY=VALUE, ending with NULL; or NULL */
+
+    /* As in server.h; may be NULL. */
+    void (*log)(void *context, plr_log_level level, const char *source, const char *line);
+    void *log_context;
+} plr_kit_options;
+
+/* No plugin is loaded but `plugin`, and those that `settings` lists in host.plugins. */
+PLR_EXPORT plr_status plr_kit_open(const plr_kit_options *options, plr_kit **kit, plr_error *error);
+
+/* Stops the plugins, and frees the kit and its clients. NULL is allowed. */
+PLR_EXPORT void plr_kit_close(plr_kit *kit);
+
+/* As `plerion plugin load`, `reload` and `unload`, but with no trial in a child process. `name` is
+ * the plugin's own. A NULL `file` reloads from the same one. */
+PLR_EXPORT plr_status plr_kit_load(plr_kit *kit, const char *file, plr_error *error);
+PLR_EXPORT plr_status plr_kit_reload(plr_kit *kit, const char *name, const char *file,
+                                     plr_error *error);
+PLR_EXPORT plr_status plr_kit_unload(plr_kit *kit, const char *name, plr_error *error);
+
+/* Moves the host's clock forward, stopping wherever a timer is due. The clock also runs by itself.
+ */
+PLR_EXPORT void plr_kit_advance(plr_kit *kit, uint64_t ms);
+
+/* Runs an admin operation as the operator, such as "namespace.create" or "plugin.list".
+ * `arguments` is a JSON object, or NULL. `*result`, unless `result` is NULL, is JSON text that
+ * lives until the next plr_kit_call. If the answer waits for a timer, so does this, in real time.
+ */
+PLR_EXPORT plr_status plr_kit_call(plr_kit *kit, const char *operation, const char *arguments,
+                                   const char **result, plr_error *error);
+
+/* Connects to a listener, named as its settings are: "NAME", or "NAME.GROUP". NULL takes the first
+ * that there is. PLR_E_NOT_FOUND if there is no such listener. */
+PLR_EXPORT plr_status plr_kit_connect(plr_kit *kit, const char *listener, plr_kit_client **client,
+                                      plr_error *error);
+
+/* The bytes arrive together, as from one read. PLR_E_CLOSED if the connection has ended. */
+PLR_EXPORT plr_status plr_kit_send(plr_kit_client *client, plr_bytes bytes);
+
+/* All that the host has sent since the last call of either: never null, and valid until the next.
+ */
+PLR_EXPORT plr_bytes plr_kit_receive(plr_kit_client *client);
+PLR_EXPORT const char *plr_kit_receive_text(plr_kit_client *client);
+
+/* While a client is stalled it takes no output, which backs up in the host. */
+PLR_EXPORT void plr_kit_stall(plr_kit_client *client, bool stalled);
+
+/* Whether the host has closed the connection. What it sent before can still be received. */
+PLR_EXPORT bool plr_kit_is_closed(const plr_kit_client *client);
+
+/* Hangs up, and frees `client`. */
+PLR_EXPORT void plr_kit_disconnect(plr_kit_client *client);
+
+PLR_END_DECLS
+
+#endif
