@@ -21,6 +21,7 @@ add_project_arguments(
 )
 
 plugin_dir = get_option('libdir') / 'plerion' / 'plugins'
+default_plugins = ['pulsar', 'admin', 'mqtt', 'kafka', 'replicator']
 jansson = dependency('jansson')
 threads = dependency('threads')
 

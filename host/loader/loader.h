@@ -28,7 +28,7 @@ plr_status loader_open(const struct loader_config *config, struct loader **loade
                        plr_error *error);
 
 /* Loads `host.plugins` and `host.authenticator` as loader_run would, and then starts them all.
- * After a failure, call loader_close. */
+ * After a failure, shut down as usual, from loader_stop on. */
 plr_status loader_start(struct loader *loader, plr_error *error);
 
 /* Does the work that must wait for the top of the loop: steps of a reload, and plugins' admin

@@ -58,7 +58,7 @@ typedef struct plr_conn_service {
     plr_status (*listen)(plr_host *host, const plr_listen_options *options, plr_listener *listener);
 
     /* Starts an outbound connection: `on_open` follows, or `on_close`. Bytes sent meanwhile are
-     * queued. [active] */
+     * queued. Passed as a client, it has the plugin's own rights. [active] */
     plr_status (*connect)(plr_host *host, const plr_connect_options *options, plr_conn *conn);
 
     /* Copies `bytes` to the output, which is written once a loop turn. While output is backed up,

@@ -99,7 +99,7 @@ typedef struct plr_plugin {
 
     /* Sets `*state`, which every later callback gets; reads settings; and declares rules,
      * listeners, decoders and operations. If it fails after setting `*state`, `destroy` follows.
-     * A trial run in a child process comes first, so leave the world outside the host alone. */
+     * The load may yet be refused, so leave the world outside the host alone until `start`. */
     plr_status (*init)(plr_host *host, void **state);
 
     /* Frees `state` and all that data slots point to, calling no service but `log`. It may follow

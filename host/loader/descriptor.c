@@ -1,0 +1,130 @@
+#include "loader/descriptor.h"
+
+#include <dlfcn.h>
+
+enum { VERSION_MAX = 127 };
+
+static uint32_t size_of(const void *given)
+{
+    uint32_t size;
+    memcpy(&size, given, sizeof size);
+    return size;
+}
+
+plr_status sized_check(const void *given, size_t full_size, const char *type, plr_error *error)
+{
+    if (!given)
+        return plr_fail(error, PLR_E_INVALID, "a %s is needed, but NULL was passed", type);
+    uint32_t size = size_of(given);
+    if (size > full_size)
+        return plr_fail(error, PLR_E_INVALID, "the size of %s is %u, and this host knows only %zu",
+                        type, size, full_size);
+    if (size <= sizeof size || (size < full_size && size % sizeof(void *)))
+        return plr_fail(error, PLR_E_INVALID, "the size of %s is %u: set it to sizeof(%s)", type,
+                        size, type);
+    return PLR_OK;
+}
+
+void *sized_widen(const void *given, void *full, size_t full_size, const char *type,
+                  plr_error *error)
+{
+    if (sized_check(given, full_size, type, error) != PLR_OK)
+        return NULL;
+    uint32_t size = (uint32_t)full_size;
+    memcpy(full, given, size_of(given));
+    memcpy(full, &size, sizeof size);
+    return full;
+}
+
+plr_status sized_fill(void *out, const void *full, size_t full_size, const char *type,
+                      plr_error *error)
+{
+    PLR_TRY(sized_check(out, full_size, type, error));
+    size_t skipped = sizeof(uint32_t);
+    memcpy((char *)out + skipped, (const char *)full + skipped, size_of(out) - skipped);
+    return PLR_OK;
+}
+
+bool is_lower_case_word(const char *text, const char *others)
+{
+    if (!text || *text < 'a' || *text > 'z')
+        return false;
+    for (; *text; text++)
+        if (!strchr("abcdefghijklmnopqrstuvwxyz0123456789", *text) && !strchr(others, *text))
+            return false;
+    return true;
+}
+
+plr_status plugin_name_check(const char *name, plr_error *error)
+{
+    if (!is_lower_case_word(name, "_-") || strlen(name) > PLR_OWNER_MAX)
+        return plr_fail(error, PLR_E_INVALID,
+                        "'%.80s' is not a plugin's name: expected a-z, then a-z, 0-9, _ and -, in "
+                        "at most %d bytes",
+                        name ? name : "", PLR_OWNER_MAX);
+    if (!strcmp(name, "host") || !strcmp(name, "operator") || !strcmp(name, "tls"))
+        return plr_fail(error, PLR_E_INVALID, "the name '%s' is reserved", name);
+    return PLR_OK;
+}
+
+static plr_status check_fields(const plr_plugin *plugin, plr_error *error)
+{
+    PLR_TRY(plugin_name_check(plugin->name, error));
+    plr_bytes version = plr_bytes_of(plugin->version);
+    if (!version.len || version.len > VERSION_MAX || !plr_bytes_are_utf8(version))
+        return plr_fail(error, PLR_E_INVALID, "its version must be 1 to %d bytes of UTF-8",
+                        VERSION_MAX);
+    if (!plugin->init || !plugin->destroy)
+        return plr_fail(error, PLR_E_INVALID, "its descriptor lacks init or destroy");
+    if (!plugin->save != !plugin->restore)
+        return plr_fail(error, PLR_E_INVALID, "its descriptor has only one of save and restore");
+    return PLR_OK;
+}
+
+static plr_status read_descriptor(const plr_plugin *given, struct descriptor *out, plr_error *error)
+{
+    if (!given)
+        return plr_fail(error, PLR_E_INVALID, "plr_plugin_entry returned NULL");
+    if (!given->abi_version || given->abi_version > PLR_ABI_VERSION)
+        return plr_fail(error, PLR_E_UNSUPPORTED,
+                        "it was built for ABI version %u, and this host has ABI version %u",
+                        given->abi_version, PLR_ABI_VERSION);
+    if (!sized_widen(given, &out->plugin, sizeof out->plugin, "plr_plugin", error))
+        return PLR_E_INVALID;
+    PLR_TRY(check_fields(&out->plugin, error));
+    memcpy(out->name, out->plugin.name, strlen(out->plugin.name) + 1);
+
+#define READ_TABLE(table, type)                                                                    \
+    (!out->plugin.table || sized_widen(out->plugin.table, &out->table, sizeof(type), #type, error))
+    bool sound = READ_TABLE(conns, plr_conn_events) && READ_TABLE(topics, plr_topic_events) &&
+                 READ_TABLE(entries, plr_entry_events) &&
+                 READ_TABLE(producers, plr_producer_events) &&
+                 READ_TABLE(consumers, plr_consumer_events) && READ_TABLE(tasks, plr_task_events) &&
+                 READ_TABLE(access, plr_access_events) && READ_TABLE(admin, plr_admin_events);
+#undef READ_TABLE
+    return sound ? PLR_OK : PLR_E_INVALID;
+}
+
+/* The private copy's name, with which the message may start, means nothing to an operator. */
+static const char *dlopen_failure(const char *path)
+{
+    const char *message = dlerror();
+    size_t len = strlen(path);
+    return !strncmp(message, path, len) && message[len] == ':' ? message + len + 2 : message;
+}
+
+plr_status descriptor_load(const char *path, void **library, struct descriptor *descriptor,
+                           plr_error *error)
+{
+    *descriptor = (struct descriptor){0};
+    /* NOW makes an unresolved symbol an error here, and not an exit at its first use. LOCAL keeps
+     * one generation from binding to another's functions. */
+    *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!*library)
+        return plr_fail(error, PLR_E_INVALID, "%s", dlopen_failure(path));
+
+    const plr_plugin *(*entry)(void) = dlsym(*library, "plr_plugin_entry");
+    if (!entry)
+        return plr_fail(error, PLR_E_INVALID, "it does not export plr_plugin_entry");
+    return read_descriptor(entry(), descriptor, error);
+}

@@ -1,0 +1,175 @@
+#include "loader/image.h"
+
+#include <plerion/helpers.h>
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#define COPY_SUFFIX ".copy"
+
+typedef ElfW(Ehdr) elf_header;
+typedef ElfW(Phdr) elf_segment;
+
+static plr_status fail_system(plr_error *error, const char *action, const char *path)
+{
+    return plr_fail(error, errno == ENOENT ? PLR_E_NOT_FOUND : PLR_E_IO, "cannot %s %s: %s", action,
+                    path, strerror(errno));
+}
+
+struct file_mark file_mark_of(const char *path)
+{
+    struct stat file;
+    if (stat(path, &file))
+        return (struct file_mark){0};
+    return (struct file_mark){file.st_dev, file.st_ino, file.st_size,
+                              file.st_ctim.tv_sec * UINT64_C(1000000000) + file.st_ctim.tv_nsec};
+}
+
+static void delete_copies(const char *path)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return;
+    for (const struct dirent *item; (item = readdir(folder));) {
+        const char *suffix = strrchr(item->d_name, '.');
+        if (suffix && !strcmp(suffix, COPY_SUFFIX))
+            unlinkat(dirfd(folder), item->d_name, 0);
+    }
+    closedir(folder);
+}
+
+plr_status copy_folder_open(struct copy_folder *folder, const char *path, bool temporary,
+                            plr_error *error)
+{
+    char *own;
+    if (asprintf(&own, "%s%s", path, temporary ? "/plerion-XXXXXX" : "") < 0)
+        return plr_fail_memory(error);
+    bool made = temporary ? mkdtemp(own) != NULL : !mkdir(own, 0700) || errno == EEXIST;
+    /* In full, since a plugin or an embedder may change the working folder. */
+    folder->path = made ? realpath(own, NULL) : NULL;
+    folder->temporary = temporary;
+    plr_status status = folder->path ? PLR_OK : fail_system(error, "create", own);
+    free(own);
+    if (status == PLR_OK)
+        delete_copies(folder->path);
+    return status;
+}
+
+void copy_folder_close(struct copy_folder *folder)
+{
+    if (!folder->path)
+        return;
+    delete_copies(folder->path);
+    if (folder->temporary)
+        rmdir(folder->path);
+    free(folder->path);
+}
+
+static plr_status write_copy(struct image *image, const struct copy_folder *folder,
+                             const char *file, int source, plr_error *error)
+{
+    struct stat original;
+    if (fstat(source, &original) || !S_ISREG(original.st_mode))
+        return plr_fail(error, PLR_E_INVALID, "%s is not a regular file", file);
+
+    /* The time keeps the name apart from every earlier one, whose code may still be mapped. */
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    char *path;
+    if (asprintf(&path, "%s/%.100s.%jx%08lx" COPY_SUFFIX, folder->path, basename(file),
+                 (uintmax_t)now.tv_sec, now.tv_nsec) < 0)
+        return plr_fail_memory(error);
+    int copy = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0500);
+    if (copy < 0) {
+        plr_status status = fail_system(error, "create a file in", folder->path);
+        free(path);
+        return status;
+    }
+    image->path = path;
+
+    ssize_t sent = 1;
+    for (off_t at = 0; at < original.st_size && sent > 0;)
+        sent = sendfile(copy, source, &at, (size_t)(original.st_size - at));
+    plr_status status = sent < 0 ? fail_system(error, "copy the file into", folder->path) : PLR_OK;
+    close(copy);
+    return status;
+}
+
+plr_status image_copy(struct image *image, const struct copy_folder *folder, const char *file,
+                      plr_error *error)
+{
+    int source = open(file, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a named pipe must not block */
+    if (source < 0)
+        return fail_system(error, "open", file);
+    plr_status status = write_copy(image, folder, file, source, error);
+    close(source);
+    return status;
+}
+
+static plr_status check_inside(const char *part, uint64_t start, uint64_t len, uint64_t file_size,
+                               plr_error *error)
+{
+    if (start <= file_size && len <= file_size - start)
+        return PLR_OK;
+    return plr_fail(error, PLR_E_DAMAGED,
+                    "the file is truncated: %s runs past its %" PRIu64 " bytes", part, file_size);
+}
+
+static plr_status check_elf(int fd, plr_error *error)
+{
+    uint64_t size = (uint64_t)lseek(fd, 0, SEEK_END);
+    elf_header header = {0};
+    if (pread(fd, &header, sizeof header, 0) < SELFMAG ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        return plr_fail(error, PLR_E_INVALID, "it is not an ELF file");
+    PLR_TRY(check_inside("its header", 0, sizeof header, size, error));
+    if (header.e_type != ET_DYN || header.e_phentsize != sizeof(elf_segment))
+        return plr_fail(error, PLR_E_INVALID, "it is not a shared object for this machine");
+
+    PLR_TRY(check_inside("the segment table", header.e_phoff, header.e_phnum * sizeof(elf_segment),
+                         size, error));
+    for (size_t i = 0; i < header.e_phnum; i++) {
+        elf_segment segment;
+        if (pread(fd, &segment, sizeof segment, (off_t)(header.e_phoff + i * sizeof segment)) < 0)
+            return fail_system(error, "read", "the copy");
+        PLR_TRY(check_inside("a segment", segment.p_offset, segment.p_filesz, size, error));
+    }
+    return check_inside("the section table", header.e_shoff,
+                        (uint64_t)header.e_shnum * header.e_shentsize, size, error);
+}
+
+plr_status image_check(const struct image *image, plr_error *error)
+{
+    int fd = open(image->path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return fail_system(error, "open", image->path);
+    plr_status status = check_elf(fd, error);
+    close(fd);
+    return status;
+}
+
+bool image_close(struct image *image)
+{
+    void *resident = NULL;
+    if (image->library) {
+        dlclose(image->library);
+        resident = dlopen(image->path, RTLD_LAZY | RTLD_NOLOAD);
+    }
+    if (resident)
+        dlclose(resident);
+    else if (image->path)
+        unlink(image->path);
+    free(image->path);
+    *image = (struct image){0};
+    return !resident;
+}

@@ -1,0 +1,46 @@
+#include "loader/locate.h"
+
+#include <dlfcn.h>
+#include <libgen.h>
+#include <link.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* From the folder of the program or library that holds this code. */
+struct layout {
+    const char *plugin_dir, *trial_program;
+};
+
+static const struct layout layouts[] = {
+    {"plerion/plugins", "plerion/plerion-trial"},
+    {PLERION_BIN_TO_LIB "/plerion/plugins", PLERION_BIN_TO_LIB "/plerion/plerion-trial"},
+    {"../../plugins", "../../host/loader/plerion-trial"}, /* a build tree */
+};
+
+static bool find_own_file(char path[static PATH_MAX])
+{
+    Dl_info info;
+    struct link_map *object;
+    return dladdr1(layouts, &info, (void **)&object, RTLD_DL_LINKMAP) &&
+           realpath(object->l_name[0] ? object->l_name : "/proc/self/exe", path);
+}
+
+static bool resolve(const char *folder, const char *relative, char path[static PATH_MAX])
+{
+    char joined[2 * PATH_MAX];
+    snprintf(joined, sizeof joined, "%s/%s", folder, relative);
+    return realpath(joined, path) != NULL;
+}
+
+void locate_own_files(struct own_files *files)
+{
+    char own[PATH_MAX];
+    const char *folder = find_own_file(own) ? dirname(own) : NULL;
+    for (size_t i = 0; folder && i < sizeof layouts / sizeof *layouts; i++)
+        if (resolve(folder, layouts[i].trial_program, files->trial_program) &&
+            resolve(folder, layouts[i].plugin_dir, files->plugin_dir))
+            return;
+    *files = (struct own_files){PLERION_LIB_DIR "/plerion/plugins",
+                                PLERION_LIB_DIR "/plerion/plerion-trial"};
+}

@@ -1,0 +1,17 @@
+/* The queue of loads, reloads and unloads. */
+#ifndef LOADER_ORDERS_H
+#define LOADER_ORDERS_H
+
+#include "loader/core.h"
+
+/* Takes the first order as far as it can go without waiting. */
+void orders_turn(struct loader *loader);
+
+/* Fails them all. */
+void orders_cancel(struct loader *loader);
+
+/* loader_run, with the choice of leaving the new generation for the caller to start. */
+plr_status orders_run_now(struct loader *loader, const struct plugin_order *order,
+                          bool defers_start, plr_error *error);
+
+#endif
