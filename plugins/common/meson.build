@@ -22,3 +22,30 @@ if codecs.found()
     link_with: static_library('codecs', 'codecs.c', dependencies: [api, codec_libraries], pic: true),
   )
 endif
+
+# Pulsar's frames and entries: pulsar_wire.h and pulsar_entry.h. Used as `codecs` is.
+pulsar_wire_needs = codecs_needs + ', and OpenSSL and protobuf-c with its compiler'
+protobuf_c = dependency('libprotobuf-c', required: false)
+protoc_c = find_program('protoc-c', required: false)
+libcrypto = dependency('libcrypto', required: false)
+pulsar_wire = dependency('', required: false)
+if codecs.found() and protobuf_c.found() and protoc_c.found() and libcrypto.found()
+  pulsar_messages = custom_target(
+    input: 'pulsar.proto',
+    output: ['pulsar.pb-c.c', 'pulsar.pb-c.h'],
+    command: [protoc_c, '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
+  )
+  pulsar_wire = declare_dependency(
+    sources: pulsar_messages[1],
+    dependencies: [codecs, protobuf_c, libcrypto],
+    link_with: static_library(
+      'pulsar-wire',
+      'pulsar_entry.c',
+      'pulsar_plain.c',
+      'pulsar_wire.c',
+      pulsar_messages,
+      dependencies: [api, codecs, protobuf_c, libcrypto],
+      pic: true,
+    ),
+  )
+endif
