@@ -1,0 +1,1 @@
+bundled += {'example': {'sources': files('example.c')}}
