@@ -1,0 +1,53 @@
+/* The control socket: one JSON object a line, each way. docs/operations.md has the messages. */
+#ifndef ADMIN_CONTROL_H
+#define ADMIN_CONTROL_H
+
+#include "admin/operation.h"
+#include "net/conn.h"
+
+/* One client. It may call operations, one at a time, and produce to or consume from one topic. */
+struct session {
+    struct session *prev, *next;
+    struct admin *admin;
+    struct conn *conn;       /* NULL once it has closed */
+    struct inflow *inflow;   /* or NULL */
+    struct outflow *outflow; /* or NULL */
+    size_t scanned;          /* this much of the input is known to hold no line end */
+    bool calling;            /* an operation has yet to answer, and needs the session until then */
+    plr_writer line;
+};
+
+/* Sets `admin->control`. */
+plr_status control_open(struct admin *admin, const char *data_dir, plr_error *error);
+void control_close(struct admin *admin);
+
+/* Sends {KIND: body}, taking over `body`. */
+void session_send(struct session *session, const char *kind, json_t *body);
+
+/* Sends the failure, and closes the connection. */
+void session_fail(struct session *session, plr_status status, const char *reason);
+
+/* Takes input, or holds it back, as the session's call and inflow now require. */
+void session_regulate(struct session *session);
+
+/* Checks a stream's arguments, and opens its topic as a client would. */
+plr_status session_open_topic(struct session *session, const struct argument *declared,
+                              json_t *arguments, struct topic **topic, plr_error *error);
+
+/* Producing. After a failure of `open`, the session closes. */
+
+plr_status inflow_open(struct session *session, json_t *arguments, plr_error *error);
+plr_status inflow_append(struct session *session, json_t *record, plr_error *error);
+bool inflow_is_full(const struct inflow *inflow);
+void inflow_close(struct inflow *inflow);
+
+/* Consuming, likewise. */
+
+extern const struct argument outflow_arguments[];
+
+plr_status outflow_open(struct session *session, json_t *arguments, plr_error *error);
+plr_status outflow_ack(struct session *session, json_t *position, plr_error *error);
+void outflow_resume(struct outflow *outflow);
+void outflow_close(struct outflow *outflow);
+
+#endif

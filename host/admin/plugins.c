@@ -1,0 +1,109 @@
+/* Operations on plugins. */
+#include "admin/operation.h"
+
+#include <stdlib.h>
+
+static plr_status list_plugins(struct call *call)
+{
+    return call_return(call, loader_list(call->admin->loader));
+}
+
+static void on_order_done(void *context, plr_status status, const char *reason, json_t *plugin)
+{
+    struct call *call = context;
+    call->result = json_incref(plugin);
+    if (status != PLR_OK)
+        plr_fail(call->error, status, "%s", reason);
+    call_release(call, status);
+}
+
+static plr_status submit(struct call *call, enum order_kind kind)
+{
+    const json_t *arguments = call->arguments;
+    const json_t *set = json_object_get(arguments, "set");
+    size_t count = json_array_size(set);
+    const char **assignments = calloc(count + 1, sizeof *assignments);
+    if (!assignments)
+        return plr_fail_memory(call->error);
+    for (size_t i = 0; i < count; i++)
+        assignments[i] = json_string_value(json_array_get(set, i));
+
+    struct plugin_order order = {
+        .kind = kind,
+        .name = argument_text(arguments, "plugin"),
+        .file = argument_text(arguments, "file"),
+        .assignments = assignments,
+        .assignment_count = count,
+        .force = argument_flag(arguments, "force"),
+        .adopt = argument_flag(arguments, "adopt"),
+        .disconnect = argument_flag(arguments, "disconnect"),
+    };
+    plr_status status = loader_submit(call->admin->loader, &order, on_order_done, call, call->error);
+    if (status == PLR_OK)
+        call_hold(call);
+    free(assignments);
+    return status;
+}
+
+static plr_status load_plugin(struct call *call)
+{
+    if (argument_given(call->arguments, "plugin") == argument_given(call->arguments, "file"))
+        return plr_fail(call->error, PLR_E_INVALID, "give either \"plugin\" or \"file\"");
+    return submit(call, ORDER_LOAD);
+}
+
+static plr_status reload_plugin(struct call *call)
+{
+    return submit(call, ORDER_RELOAD);
+}
+
+static plr_status unload_plugin(struct call *call)
+{
+    return submit(call, ORDER_UNLOAD);
+}
+
+#define PLUGIN {"plugin", ARGUMENT_TEXT, "The plugin's name", .required = true}
+#define ORDER_ARGUMENTS                                                                            \
+    {"set", ARGUMENT_LIST, .summary = "Settings, as NAME.KEY=VALUE, kept until it is unloaded"},   \
+        {"adopt", ARGUMENT_FLAG, .summary = "Let its rules capture topics that exist"},            \
+        {"force", ARGUMENT_FLAG, .summary = "Let its rules keep less of their topics' data"}
+
+const struct operation plugin_operations[] = {
+    {
+        .name = "plugin.list",
+        .summary = "List the loaded plugins",
+        .run = list_plugins,
+        .needs = PLR_ACTION_OPERATE,
+    },
+    {
+        .name = "plugin.load",
+        .summary = "Load a plugin, by its name or from a file",
+        .arguments = ARGUMENTS(
+            {"plugin", ARGUMENT_TEXT, .summary = "A name to look for in the plugin folder"},
+            {"file", ARGUMENT_TEXT, .summary = "A shared object"}, ORDER_ARGUMENTS),
+        .run = load_plugin,
+        .local = true,
+        .changes = true,
+    },
+    {
+        .name = "plugin.reload",
+        .summary = "Replace a plugin with a new build, keeping its connections",
+        .arguments = ARGUMENTS(
+            PLUGIN, {"file", ARGUMENT_TEXT, .summary = "The new build; by default the same file"},
+            {"disconnect", ARGUMENT_FLAG,
+             .summary = "Close its connections, and hand over no state"},
+            ORDER_ARGUMENTS),
+        .run = reload_plugin,
+        .local = true,
+        .changes = true,
+    },
+    {
+        .name = "plugin.unload",
+        .summary = "Stop a plugin, leaving its rules in force",
+        .arguments = ARGUMENTS(PLUGIN),
+        .run = unload_plugin,
+        .local = true,
+        .changes = true,
+    },
+    {0},
+};
