@@ -6,9 +6,11 @@ static const struct {
     const char *name, *expected;
 } types[] = {
     [ARGUMENT_TEXT] = {"text", "a string"},
+    [ARGUMENT_PATH] = {"path", "a string"},
     [ARGUMENT_NUMBER] = {"number", "a whole number, zero or more"},
     [ARGUMENT_FLAG] = {"flag", "true or false"},
     [ARGUMENT_LIST] = {"list", "an array of strings"},
+    [ARGUMENT_SETTINGS] = {"list", "an array of strings"},
     [ARGUMENT_VALUE_MAP] = {"map", "an object"},
     [ARGUMENT_TEXT_MAP] = {"map of texts", "an object of strings and nulls"},
     [ARGUMENT_LIST_MAP] = {"map of lists", "an object of arrays of strings, and nulls"},
@@ -45,12 +47,14 @@ static bool has_type(json_t *value, enum argument_type type)
 {
     switch (type) {
     case ARGUMENT_TEXT:
+    case ARGUMENT_PATH:
         return is_text(value);
     case ARGUMENT_NUMBER:
         return json_is_integer(value) && json_integer_value(value) >= 0;
     case ARGUMENT_FLAG:
         return json_is_boolean(value);
     case ARGUMENT_LIST:
+    case ARGUMENT_SETTINGS:
         return is_list(value);
     case ARGUMENT_VALUE_MAP:
         return json_is_object(value);

@@ -8,9 +8,11 @@
 
 enum argument_type {
     ARGUMENT_TEXT,
+    ARGUMENT_PATH,   /* a text that names a file */
     ARGUMENT_NUMBER, /* whole, and not negative */
     ARGUMENT_FLAG,
     ARGUMENT_LIST, /* of texts */
+    ARGUMENT_SETTINGS, /* a list of KEY=VALUE texts */
     /* The rest are objects of changes, in which null removes a key. */
     ARGUMENT_VALUE_MAP,
     ARGUMENT_TEXT_MAP,

@@ -157,7 +157,7 @@ plr_status inflow_open(struct session *session, json_t *arguments, plr_error *er
                               PLR_OPTIONS(plr_producer_options, .topic = {target->id}), &events,
                               part, &part->producer, error));
     }
-    session_send(session, "result", json_pack("{ss}", "topic", topic->name));
+    session_send(session, "result", json_pack("{ss sI}", "topic", topic->name, "max_bytes", (json_int_t)session->admin->broker->limits.entry_bytes));
     return PLR_OK;
 }
 

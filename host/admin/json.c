@@ -56,6 +56,14 @@ void list_sort(json_t **list)
     free(items);
 }
 
+const char **list_to_texts(const json_t *list)
+{
+    const char **texts = calloc(json_array_size(list) + 1, sizeof *texts);
+    for (size_t i = 0; texts && i < json_array_size(list); i++)
+        texts[i] = json_string_value(json_array_get(list, i));
+    return texts;
+}
+
 json_t *text_or_null(const char *text)
 {
     if (!text)

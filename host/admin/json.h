@@ -16,6 +16,9 @@ void object_extend(json_t **object, json_t *more);
 /* Orders a list of objects by their "name". */
 void list_sort(json_t **list);
 
+/* The strings of a list, borrowed, in an array for the caller to free; NULL if out of memory. */
+const char **list_to_texts(const json_t *list);
+
 /* A string for people, with '?' in place of what is not UTF-8; or null for NULL. */
 json_t *text_or_null(const char *text);
 

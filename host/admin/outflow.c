@@ -138,21 +138,10 @@ static plr_consumer_options options_for(const json_t *given)
 
 static const struct consumer_events events = {.deliver = on_deliver, .notice = on_notice};
 
-const struct argument outflow_arguments[] = {
-    TOPIC_ARGUMENT,
-    {"from", ARGUMENT_TEXT, "Where to start, unless the subscription exists",
-     .choices = "latest|earliest"},
-    {"count", ARGUMENT_NUMBER, .summary = "Stop after this many messages"},
-    {"subscription", ARGUMENT_TEXT, .summary = "Use this durable subscription, and acknowledge"},
-    {"shared", ARGUMENT_FLAG, .summary = "Share the subscription with other consumers"},
-    {"compacted", ARGUMENT_FLAG, .summary = "Leave out what compaction has superseded"},
-    {0},
-};
-
 plr_status outflow_open(struct session *session, json_t *arguments, plr_error *error)
 {
     struct topic *topic;
-    PLR_TRY(session_open_topic(session, outflow_arguments, arguments, &topic, error));
+    PLR_TRY(session_open_topic(session, ARGUMENTS(OUTFLOW_ARGUMENTS), arguments, &topic, error));
 
     uint32_t count = topic_part_count(topic);
     struct outflow *outflow = calloc(1, sizeof *outflow + count * sizeof *outflow->parts);

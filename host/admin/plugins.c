@@ -21,19 +21,16 @@ static plr_status submit(struct call *call, enum order_kind kind)
 {
     const json_t *arguments = call->arguments;
     const json_t *set = json_object_get(arguments, "set");
-    size_t count = json_array_size(set);
-    const char **assignments = calloc(count + 1, sizeof *assignments);
+    const char **assignments = list_to_texts(set);
     if (!assignments)
         return plr_fail_memory(call->error);
-    for (size_t i = 0; i < count; i++)
-        assignments[i] = json_string_value(json_array_get(set, i));
 
     struct plugin_order order = {
         .kind = kind,
         .name = argument_text(arguments, "plugin"),
         .file = argument_text(arguments, "file"),
         .assignments = assignments,
-        .assignment_count = count,
+        .assignment_count = json_array_size(set),
         .force = argument_flag(arguments, "force"),
         .adopt = argument_flag(arguments, "adopt"),
         .disconnect = argument_flag(arguments, "disconnect"),
@@ -64,7 +61,7 @@ static plr_status unload_plugin(struct call *call)
 
 #define PLUGIN {"plugin", ARGUMENT_TEXT, "The plugin's name", .required = true}
 #define ORDER_ARGUMENTS                                                                            \
-    {"set", ARGUMENT_LIST, .summary = "Settings, as NAME.KEY=VALUE, kept until it is unloaded"},   \
+    {"set", ARGUMENT_SETTINGS, .summary = "A setting of its own, kept until it is unloaded"},   \
         {"adopt", ARGUMENT_FLAG, .summary = "Let its rules capture topics that exist"},            \
         {"force", ARGUMENT_FLAG, .summary = "Let its rules keep less of their topics' data"}
 
@@ -80,7 +77,7 @@ const struct operation plugin_operations[] = {
         .summary = "Load a plugin, by its name or from a file",
         .arguments = ARGUMENTS(
             {"plugin", ARGUMENT_TEXT, .summary = "A name to look for in the plugin folder"},
-            {"file", ARGUMENT_TEXT, .summary = "A shared object"}, ORDER_ARGUMENTS),
+            {"file", ARGUMENT_PATH, .summary = "A shared object"}, ORDER_ARGUMENTS),
         .run = load_plugin,
         .local = true,
         .changes = true,
@@ -89,7 +86,7 @@ const struct operation plugin_operations[] = {
         .name = "plugin.reload",
         .summary = "Replace a plugin with a new build, keeping its connections",
         .arguments = ARGUMENTS(
-            PLUGIN, {"file", ARGUMENT_TEXT, .summary = "The new build; by default the same file"},
+            PLUGIN, {"file", ARGUMENT_PATH, .summary = "The new build; by default the same file"},
             {"disconnect", ARGUMENT_FLAG,
              .summary = "Close its connections, and hand over no state"},
             ORDER_ARGUMENTS),
