@@ -11,7 +11,7 @@
  * Reads its own `host.*` settings, and keeps no pointer to `settings`; `logger` is copied.
  *
  * PLR_E_BUSY if another host has the folder, PLR_E_UNSUPPORTED if a newer release wrote it, and
- * PLR_E_DAMAGED if recovery would lose acknowledged writes. None of these changes the folder. */
+ * PLR_E_DAMAGED if recovery would lose acknowledged writes. None of these changes stored data. */
 plr_status disk_store_open(const char *dir, struct settings *settings, const struct logger *logger,
                            plr_store *store, plr_error *error);
 

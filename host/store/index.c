@@ -1,0 +1,399 @@
+#include "store/index.h"
+
+#include "store/entry.h"
+
+#include <stdlib.h>
+
+enum { OPEN_MAX_EXTENTS = 16, BALANCE_SLOTS = 64 };
+
+enum extent_field {
+    FIELD_ADDRESS,
+    FIELD_LEN,
+    FIELD_END_OFFSET,
+    FIELD_END_POSITION,
+    FIELD_APPENDED_AT,
+    FIELD_PEAK_TIME,
+    FIELD_SPAN,
+    FIELD_FIRST,
+    FIELD_REMOVED,
+    FIELD_UNSTORED,
+    EXTENT_FIELDS,
+};
+
+struct update {
+    struct db *db;
+    plr_writer value;
+    struct digest digest;
+    /* Changes to segments' live bytes, gathered so that each does not cost a row's update. */
+    struct balance {
+        uint32_t segment;
+        int64_t change;
+    } balances[BALANCE_SLOTS];
+};
+
+struct chunk_key {
+    uint8_t bytes[8];
+};
+
+static plr_bytes chunk_key(struct chunk_key *key, uint64_t last_id)
+{
+    plr_patch_number(&(plr_writer){.data = key->bytes}, 0, sizeof key->bytes, last_id);
+    return plr_bytes_at(key->bytes, sizeof key->bytes);
+}
+
+static uint64_t span_bits(uint64_t span)
+{
+    return UINT64_MAX >> (RUN_MAX_IDS - span);
+}
+
+static void extent_write(plr_writer *out, const struct extent *extent, uint64_t *expected)
+{
+    uint64_t span = extent->end.entry - extent->first;
+    const uint64_t fields[EXTENT_FIELDS] = {
+        [FIELD_ADDRESS] = extent->address,
+        [FIELD_LEN] = extent->len,
+        [FIELD_END_OFFSET] = extent->end.offset,
+        [FIELD_END_POSITION] = extent->end.position,
+        [FIELD_APPENDED_AT] = (uint64_t)extent->end.appended_at,
+        [FIELD_PEAK_TIME] = (uint64_t)extent->end.peak_time - (uint64_t)extent->end.appended_at,
+        [FIELD_SPAN] = span,
+        [FIELD_FIRST] = extent->first,
+        [FIELD_REMOVED] = span_bits(span) & ~extent->live,
+        [FIELD_UNSTORED] = span - extent->stored,
+    };
+    deltas_write(out, fields, expected, EXTENT_FIELDS);
+    memcpy(expected, fields, sizeof fields);
+    expected[FIELD_FIRST] += span;
+}
+
+static bool extent_read(plr_reader *in, struct extent *extent, uint64_t *fields)
+{
+    deltas_read(in, fields, EXTENT_FIELDS);
+    uint64_t span = fields[FIELD_SPAN];
+    if (in->failed || span > RUN_MAX_IDS || fields[FIELD_UNSTORED] >= span)
+        return false;
+    *extent = (struct extent){
+        .first = fields[FIELD_FIRST],
+        .live = span_bits(span) & ~fields[FIELD_REMOVED],
+        .address = fields[FIELD_ADDRESS],
+        .len = (uint32_t)fields[FIELD_LEN],
+        .stored = (uint32_t)(span - fields[FIELD_UNSTORED]),
+        .end.entry = fields[FIELD_FIRST] + span,
+        .end.offset = fields[FIELD_END_OFFSET],
+        .end.position = fields[FIELD_END_POSITION],
+        .end.appended_at = (int64_t)fields[FIELD_APPENDED_AT],
+        .end.peak_time = (int64_t)(fields[FIELD_APPENDED_AT] + fields[FIELD_PEAK_TIME]),
+    };
+    fields[FIELD_FIRST] += span;
+    return true;
+}
+
+bool chunk_read(struct db *db, enum table table, const struct row *row, struct chunk *chunk)
+{
+    plr_reader in = plr_reader_of(row->value), key = plr_reader_of(row->key);
+    chunk->topic = row->id;
+    chunk->bound = table == TABLE_TOPICS ? UINT64_MAX : plr_read_u64(&key) + 1;
+    if (table == TABLE_TOPICS) {
+        chunk->first = mark_read(&in);
+        chunk->end = mark_read(&in);
+    }
+    uint64_t fields[EXTENT_FIELDS] = {0};
+    for (chunk->count = 0; in.rest.len; chunk->count++)
+        if (chunk->count == CHUNK_MAX_EXTENTS ||
+            !extent_read(&in, &chunk->extents[chunk->count], fields))
+            plr_reader_fail(&in);
+    if (in.failed || key.failed || (table == TABLE_CHUNKS && !chunk->count))
+        db_fail_row(db, table, row->id);
+    return db_ok(db);
+}
+
+static bool find_open_chunk(struct db *db, uint64_t topic, struct chunk *chunk)
+{
+    struct row row;
+    return db_seek(db, TABLE_TOPICS, topic, PLR_NULL_BYTES, &row) &&
+           chunk_read(db, TABLE_TOPICS, &row, chunk);
+}
+
+bool chunk_find(struct db *db, uint64_t topic, uint64_t id, struct chunk *chunk)
+{
+    struct chunk_key key;
+    struct row row;
+    if (db_seek(db, TABLE_CHUNKS, topic, chunk_key(&key, id), &row))
+        return chunk_read(db, TABLE_CHUNKS, &row, chunk);
+    return id != UINT64_MAX && find_open_chunk(db, topic, chunk);
+}
+
+bool extent_reaches(const struct extent *extent, plr_store_key by, uint64_t from)
+{
+    const plr_stored_entry last = {
+        .position = extent->end.position,
+        .peak_time = extent->end.peak_time,
+        .entry.id = extent->end.entry - 1,
+        .entry.offset = extent->end.offset,
+        .entry.appended_at = extent->end.appended_at,
+    };
+    return entry_key(&last, by) >= from;
+}
+
+/* Every key rises with the id, so bisecting ids does the work of four more indexes. */
+uint64_t index_search(struct db *db, const plr_store_read *read)
+{
+    if (read->by == PLR_STORE_BY_ENTRY)
+        return read->from;
+    struct chunk chunk;
+    uint64_t low = 0, high = find_open_chunk(db, read->topic, &chunk) ? chunk.end.entry : 0;
+    while (low < high) {
+        uint64_t middle = low + (high - low) / 2;
+        if (!chunk_find(db, read->topic, middle, &chunk))
+            break;
+        if (!chunk.count || extent_reaches(&chunk.extents[0], read->by, read->from))
+            high = chunk.count && chunk.extents[0].first < middle ? chunk.extents[0].first : middle;
+        else if (!extent_reaches(&chunk.extents[chunk.count - 1], read->by, read->from))
+            low = chunk.bound < high ? chunk.bound : high;
+        else
+            return chunk.extents[0].end.entry;
+    }
+    return low;
+}
+
+static struct extent *find_extent(struct db *db, uint64_t topic, uint64_t id, struct chunk *chunk)
+{
+    if (!chunk_find(db, topic, id, chunk))
+        return NULL;
+    for (size_t i = 0; i < chunk->count; i++)
+        if (chunk->extents[i].end.entry > id)
+            return &chunk->extents[i];
+    return NULL;
+}
+
+bool index_names(struct db *db, const struct change *run, struct extent *extent)
+{
+    if (run->kind != RECORD_RUN && run->kind != RECORD_COPY)
+        return false;
+    struct chunk chunk;
+    const struct extent *found = find_extent(db, run->topic, run->as.extent.first, &chunk);
+    if (!found || found->address != run->as.extent.address)
+        return false;
+    *extent = *found;
+    return true;
+}
+
+struct segment_use segment_use_read(struct db *db, const struct row *row)
+{
+    plr_reader in = plr_reader_of(row->value);
+    struct segment_use use;
+    use.size = plr_read_u64(&in);
+    use.live = plr_read_u64(&in);
+    use.immovable = plr_read_u64(&in);
+    if (in.failed)
+        db_fail_row(db, TABLE_SEGMENTS, row->id);
+    return use;
+}
+
+struct segment_use segment_use_get(struct db *db, uint32_t segment)
+{
+    struct row row;
+    if (db_seek(db, TABLE_SEGMENTS, segment, PLR_NULL_BYTES, &row))
+        return segment_use_read(db, &row);
+    return (struct segment_use){0};
+}
+
+void segment_use_put(struct db *db, uint32_t segment, struct segment_use use)
+{
+    uint8_t bytes[24];
+    plr_writer out = {.data = bytes, .capacity = sizeof bytes};
+    plr_write_u64(&out, use.size);
+    plr_write_u64(&out, use.live);
+    plr_write_u64(&out, use.immovable);
+    db_put(db, TABLE_SEGMENTS, (struct row){.id = segment, .value = plr_writer_bytes(&out)});
+}
+
+static void store_balance(struct db *db, struct balance *balance)
+{
+    if (!balance->change)
+        return;
+    struct segment_use use = segment_use_get(db, balance->segment);
+    use.live += (uint64_t)balance->change;
+    segment_use_put(db, balance->segment, use);
+    balance->change = 0;
+}
+
+/* `sign` is 1 for an extent that enters the index, and -1 for one that leaves it. */
+static void account(struct update *update, const struct extent *extent, int sign)
+{
+    uint32_t segment = address_segment(extent->address);
+    struct balance *balance = &update->balances[segment % BALANCE_SLOTS];
+    if (balance->segment != segment)
+        store_balance(update->db, balance);
+    balance->segment = segment;
+    balance->change += sign * extent_weight(extent);
+}
+
+static void put_chunk(struct update *update, const struct chunk *chunk)
+{
+    plr_writer *out = &update->value;
+    plr_writer_reset(out);
+    bool open = chunk->bound == UINT64_MAX;
+    if (open) {
+        mark_write(out, &chunk->first);
+        mark_write(out, &chunk->end);
+    }
+    uint64_t expected[EXTENT_FIELDS] = {0};
+    for (size_t i = 0; i < chunk->count; i++)
+        extent_write(out, &chunk->extents[i], expected);
+    if (out->failed)
+        db_fail_memory(update->db);
+
+    struct chunk_key key;
+    struct row row = {
+        .id = chunk->topic,
+        .key = open ? PLR_NULL_BYTES : chunk_key(&key, chunk->bound - 1),
+        .value = out->len ? plr_writer_bytes(out) : PLR_NULL_BYTES,
+    };
+    db_put(update->db, open ? TABLE_TOPICS : TABLE_CHUNKS, row);
+}
+
+/* Moves the extents of the topic's row to a chunk of their own. */
+static void seal_chunk(struct update *update, struct chunk *open)
+{
+    open->bound = open->extents[open->count - 1].end.entry;
+    put_chunk(update, open);
+    open->bound = UINT64_MAX;
+    open->count = 0;
+}
+
+/* Whether it changed. */
+static bool clip_chunk(struct update *update, struct chunk *chunk)
+{
+    bool changed = false;
+    size_t kept = 0;
+    for (size_t i = 0; i < chunk->count; i++) {
+        struct extent extent = chunk->extents[i];
+        digest_clip(&update->digest, &extent);
+        if (extent.live != chunk->extents[i].live) {
+            account(update, &chunk->extents[i], -1);
+            account(update, &extent, 1);
+            changed = true;
+        }
+        if (extent.live)
+            chunk->extents[kept++] = extent;
+    }
+    chunk->count = kept;
+    return changed;
+}
+
+static void clip_sealed_chunks(struct update *update, uint64_t topic)
+{
+    struct chunk chunk;
+    const struct id_range *range;
+    for (uint64_t id = 0; (range = digest_removed_from(&update->digest, id)); id = chunk.bound) {
+        if (!chunk_find(update->db, topic, range->first > id ? range->first : id, &chunk) ||
+            chunk.bound == UINT64_MAX)
+            return;
+        if (clip_chunk(update, &chunk))
+            put_chunk(update, &chunk);
+    }
+}
+
+static void append_extents(struct update *update, struct chunk *open)
+{
+    for (size_t i = 0; i < update->digest.extent_count; i++) {
+        struct extent extent = *update->digest.extents[i];
+        if (extent.first < open->end.entry)
+            continue; /* a commit that was reported as failed took effect after all */
+        open->end = extent.end;
+        digest_clip(&update->digest, &extent);
+        if (!extent.live)
+            continue;
+        account(update, &extent, 1);
+        open->extents[open->count++] = extent;
+        if (open->count == CHUNK_MAX_EXTENTS)
+            seal_chunk(update, open);
+    }
+    if (open->count >= OPEN_MAX_EXTENTS)
+        seal_chunk(update, open);
+}
+
+static void apply_topic(struct update *update, const struct tail_change *newest)
+{
+    const struct digest *digest = &update->digest;
+    uint64_t topic = newest->change.topic;
+    if (!digest_build(&update->digest, newest, NULL))
+        db_fail_memory(update->db);
+    clip_sealed_chunks(update, topic);
+
+    struct chunk open;
+    if (!find_open_chunk(update->db, topic, &open))
+        open = (struct chunk){.topic = topic, .bound = UINT64_MAX};
+    clip_chunk(update, &open);
+    if (digest->dropped) {
+        db_delete_all(update->db, TABLE_TOPICS, topic);
+        db_delete_all(update->db, TABLE_CURSORS, topic);
+        return;
+    }
+    append_extents(update, &open);
+    if (digest->first)
+        open.first = *digest->first;
+    if (open.end.entry)
+        put_chunk(update, &open);
+}
+
+static void apply_move(struct update *update, const struct move *move)
+{
+    struct chunk chunk;
+    struct extent *extent = find_extent(update->db, move->topic, move->to.first, &chunk);
+    if (!extent || extent->first != move->to.first)
+        return;
+    account(update, extent, -1);
+    *extent = move->to;
+    account(update, extent, 1);
+    put_chunk(update, &chunk);
+}
+
+static void apply_tail(struct update *update, const struct tail *tail)
+{
+    struct history **sorted = tail_sorted(tail);
+    if (!sorted) {
+        db_fail_memory(update->db);
+        return;
+    }
+    /* Items go first, so that dropping a topic takes its newest cursors too. */
+    for (struct history **each = sorted; *each; each++) {
+        const struct change *change = &(*each)->newest->change;
+        if (history_table(*each) != TABLE_TOPICS)
+            db_put(update->db, history_table(*each),
+                   (struct row){change->topic, change->as.item.key, change->as.item.value});
+    }
+    for (struct history **each = sorted; *each && db_ok(update->db); each++)
+        if (history_table(*each) == TABLE_TOPICS)
+            apply_topic(update, (*each)->newest);
+    free(sorted);
+}
+
+void index_apply(struct db *db, const struct move *moves, size_t move_count,
+                 const struct tail *tail)
+{
+    struct update update = {.db = db};
+    for (size_t i = 0; i < move_count; i++)
+        apply_move(&update, &moves[i]);
+    apply_tail(&update, tail);
+    for (size_t i = 0; i < BALANCE_SLOTS; i++)
+        store_balance(db, &update.balances[i]);
+    plr_writer_free(&update.value);
+    digest_free(&update.digest);
+}
+
+plr_status index_load(struct db *db, const plr_store_loader *loader)
+{
+    struct row row;
+    while (db_next(db, TABLE_META, &row))
+        PLR_TRY(loader->meta(loader->context, row.key, row.value));
+    while (db_next(db, TABLE_TOPICS, &row)) {
+        plr_reader in = plr_reader_of(row.value);
+        plr_store_mark first = mark_read(&in), end = mark_read(&in);
+        PLR_TRY(loader->topic(loader->context, row.id, &first, &end));
+    }
+    while (db_next(db, TABLE_CURSORS, &row))
+        PLR_TRY(loader->cursor(loader->context, row.id, row.key, row.value));
+    return PLR_OK;
+}
