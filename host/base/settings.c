@@ -135,6 +135,19 @@ static char *refuse_line(struct file_reader *reader, const char *why)
     return NULL;
 }
 
+/* What inih would drop from a section's heading without a word, or NULL. */
+static const char *heading_fault(plr_bytes line)
+{
+    const uint8_t *bracket = memchr(line.data, ']', line.len);
+    if (!bracket || line.data[0] != '[')
+        return NULL;
+    size_t name_len = (size_t)(bracket - line.data) - 1;
+    if (name_len > SECTION_MAX_BYTES)
+        return "the section's name is longer than 48 bytes";
+    plr_bytes rest = trim(plr_bytes_at(bracket + 1, line.len - name_len - 2));
+    return rest.len && !strchr(";#", rest.data[0]) ? "only a comment may follow [SECTION]" : NULL;
+}
+
 /* inih's options are global, so they are left alone. It gets each line trimmed, or it would take an
  * indented one to continue the last; and only as much as fits its small buffer. */
 static char *next_line(char *buffer, int capacity, void *context)
@@ -157,9 +170,9 @@ static char *next_line(char *buffer, int capacity, void *context)
     text = reader->text = trim(text);
     if (memchr(text.data, '\0', text.len) || memchr(text.data, '\r', text.len))
         return refuse_line(reader, "save the file as UTF-8, with LF or CRLF line ends");
-    const uint8_t *bracket = memchr(text.data, ']', text.len);
-    if (bracket && text.data[0] == '[' && bracket - text.data > SECTION_MAX_BYTES + 1)
-        return refuse_line(reader, "the section's name is longer than 48 bytes");
+    const char *fault = heading_fault(text);
+    if (fault)
+        return refuse_line(reader, fault);
     snprintf(buffer, (size_t)capacity, "%.*s", PLR_PRINT(text));
     return buffer;
 }
