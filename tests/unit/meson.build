@@ -1,0 +1,19 @@
+# Each test is test_NAME.c, with what it links. Those in the suite "threads" also run under TSan.
+unit_tests = {
+  'helpers': {'needs': [api]},
+  'names': {'needs': [host_systopics], 'args': [meson.project_source_root() / 'tests/vectors']},
+  'registry': {'needs': [host_systopics]},
+  'registry_model': {'needs': [host_systopics]},
+  'registry_threads': {'needs': [host_systopics], 'suite': 'threads'},
+  'settings': {'needs': [host_base]},
+}
+
+foreach name, unit : unit_tests
+  test(
+    name,
+    executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [cmocka, unit['needs']]),
+    args: unit.get('args', []),
+    suite: unit.get('suite', 'unit'),
+    timeout: 120,
+  )
+endforeach
