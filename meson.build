@@ -26,6 +26,17 @@ jansson = dependency('jansson')
 threads = dependency('threads')
 
 subdir('plugin-api')
+
+# Shared by the token authenticator and `plerion token`; libplerion has no part in it.
+token_key = dependency('libjwt', required: get_option('auth-jwt'))
+if token_key.found()
+  token_key = declare_dependency(
+    sources: files('plugins/common/token_key.c'),
+    include_directories: 'plugins/common',
+    dependencies: [token_key, dependency('libcrypto')],
+  )
+endif
+
 subdir('host')
 subdir('plugins')
 

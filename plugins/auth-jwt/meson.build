@@ -1,0 +1,3 @@
+if token_key.found()
+  bundled += {'auth-jwt': {'sources': files('auth_jwt.c'), 'dependencies': [token_key, jansson]}}
+endif
