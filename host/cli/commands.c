@@ -5,7 +5,7 @@
 #define PLUGIN_COLUMNS "name,version,generation,connections,listeners.address,rules,resident,last_reload"
 
 extern const struct command serve_command, name_command, produce_command, consume_command,
-    call_command, verify_command;
+    call_command, verify_command, token_key_command, token_create_command;
 
 const struct command *const commands[] = {
     &serve_command,
@@ -66,6 +66,10 @@ const struct command *const commands[] = {
     &consume_command,
     &call_command,
     &verify_command,
+#ifdef PLERION_TOKENS
+    &token_key_command,
+    &token_create_command,
+#endif
     NULL,
 };
 

@@ -1,3 +1,12 @@
+token_commands = []
+if token_key.found()
+  token_commands = declare_dependency(
+    sources: files('token.c'),
+    compile_args: '-DPLERION_TOKENS',
+    dependencies: token_key,
+  )
+endif
+
 if host_links
   plerion = executable(
     'plerion',
@@ -12,7 +21,7 @@ if host_links
     'remote.c',
     'serve.c',
     'verify.c',
-    dependencies: host_server,
+    dependencies: [host_server, token_commands],
     install: true,
   )
 endif
