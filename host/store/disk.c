@@ -46,21 +46,18 @@ static plr_status choose_reserve(struct disk *disk, plr_error *error)
     return PLR_OK;
 }
 
-static void describe_damage(struct disk *disk, const struct replay *replay, plr_error *damage)
+/* Adds the topics of the unusable records to `report`. */
+static void name_lost_topics(struct disk *disk, const struct replay *replay, plr_error *report)
 {
     struct topic_names topics = {0};
     db_begin(disk->db);
     topic_names_add_lost(&topics, replay, disk->db);
     db_end(disk->db, false, NULL);
-
-    plr_fail(damage, PLR_E_DAMAGED, "the log is damaged at byte %" PRIu32 " of %s/%s: %s",
-             address_offset(replay->broken_at), disk->folder.path,
-             segment_name(address_segment(replay->broken_at)).text, replay->problem.reason);
     for (size_t i = 0; i < topics.count && i < NAMED_TOPICS; i++)
-        plr_fail(damage, PLR_E_DAMAGED, "%s%s%s", damage->reason, i ? ", " : "; it affects ",
+        plr_fail(report, PLR_E_DAMAGED, "%s%s%s", report->reason, i ? ", " : "; it affects ",
                  topics.names[i]);
     if (topics.count > NAMED_TOPICS)
-        plr_fail(damage, PLR_E_DAMAGED, "%s and %zu more", damage->reason,
+        plr_fail(report, PLR_E_DAMAGED, "%s and %zu more", report->reason,
                  topics.count - NAMED_TOPICS);
     topic_names_free(&topics);
 }
@@ -69,7 +66,10 @@ static void describe_damage(struct disk *disk, const struct replay *replay, plr_
 static plr_status pass_damage(struct disk *disk, const struct replay *replay, plr_error *error)
 {
     plr_error damage;
-    describe_damage(disk, replay, &damage);
+    plr_fail(&damage, PLR_E_DAMAGED, "the log is damaged at byte %" PRIu32 " of %s: %s",
+             address_offset(replay->broken_at),
+             segment_name(address_segment(replay->broken_at)).text, replay->problem.reason);
+    name_lost_topics(disk, replay, &damage);
     if (!disk->options.discard_damaged_tail)
         return plr_fail(error, PLR_E_DAMAGED,
                         "%s. Run `plerion verify`; then restore a backup, or set "
@@ -82,6 +82,15 @@ static plr_status pass_damage(struct disk *disk, const struct replay *replay, pl
     return keeper_checkpoint(disk, error);
 }
 
+static void report_torn_end(struct disk *disk, const struct replay *replay)
+{
+    plr_error report;
+    plr_fail(&report, PLR_E_DAMAGED, "cut an unfinished write off %s at byte %" PRIu32,
+             segment_name(address_segment(replay->end)).text, address_offset(replay->end));
+    name_lost_topics(disk, replay, &report);
+    log_line(&disk->logger, PLR_LOG_WARNING, LOG_SOURCE, "%s", report.reason);
+}
+
 static plr_status resume(struct disk *disk, struct replay *replay, plr_error *error)
 {
     disk->checkpoint = replay->checkpoint;
@@ -89,11 +98,9 @@ static plr_status resume(struct disk *disk, struct replay *replay, plr_error *er
     plr_status status = replay->damaged
                             ? pass_damage(disk, replay, error)
                             : log_resume(&disk->log, replay->last_frame, replay->end, error);
-    replay->tail = (struct tail){0};
     if (status == PLR_OK && replay->broken && !replay->damaged)
-        log_line(&disk->logger, PLR_LOG_WARNING, LOG_SOURCE,
-                 "cut an unfinished write off %s at byte %" PRIu32,
-                 segment_name(address_segment(replay->end)).text, address_offset(replay->end));
+        report_torn_end(disk, replay);
+    replay->tail = (struct tail){0}; /* only now, as the reports look names up in it */
     return status;
 }
 
