@@ -1,2 +1,3 @@
+subdir('faults')
 subdir('fixtures')
 subdir('unit')

@@ -17,3 +17,4 @@ foreach name, unit : unit_tests
     timeout: 120,
   )
 endforeach
+subdir('store')
