@@ -1,0 +1,297 @@
+#include "fetch.h"
+
+#include "apis.h"
+#include "batch.h"
+#include "watches.h"
+
+/* Whatever a client asks for. A response waits in memory until the client has taken it. */
+enum { MAX_FETCH_BYTES = 4 * 1024 * 1024 };
+
+struct fetch_request {
+    int64_t max_wait_ms, min_bytes, max_bytes, session_id;
+    struct array topics;
+};
+
+/* One partition's records, as they are put. */
+struct gathering {
+    struct batch_builder builder;
+    size_t start;
+    size_t limit;       /* for all of them */
+    size_t first_limit; /* for the first batch, which may be larger */
+    uint64_t next;      /* the first offset not yet put */
+};
+
+static const struct field partition_fields[] = {
+    FIELD(INT32, struct partition, index),     SKIPPED(INT32, current_leader_epoch, .since = 9),
+    FIELD(INT64, struct partition, offset),    SKIPPED(INT64, log_start_offset, .since = 5),
+    FIELD(INT32, struct partition, max_bytes), FIELDS_END,
+};
+
+static const struct field topic_fields[] = TOPIC_FIELDS(partition_fields);
+static const struct field forgotten_fields[] = TOPIC_FIELDS(int32_element);
+
+static const struct field fetch_fields[] = {
+    SKIPPED(INT32, replica_id),
+    FIELD(INT32, struct fetch_request, max_wait_ms),
+    FIELD(INT32, struct fetch_request, min_bytes),
+    FIELD(INT32, struct fetch_request, max_bytes),
+    SKIPPED(INT8, isolation_level),
+    FIELD(INT32, struct fetch_request, session_id, .since = 7),
+    SKIPPED(INT32, session_epoch, .since = 7),
+    FIELD(ARRAY, struct fetch_request, topics, .of = topic_fields),
+    SKIPPED(ARRAY, forgotten_topics, .since = 7, .of = forgotten_fields),
+    SKIPPED(STRING, rack_id, .since = 11),
+    FIELDS_END,
+};
+
+static int64_t clamp(int64_t value, int64_t low, int64_t high)
+{
+    return value < low ? low : value > high ? high : value;
+}
+
+static int64_t room_left(const struct fetch *fetch)
+{
+    return clamp(fetch->max_bytes - fetch->gathered, 0, MAX_FETCH_BYTES);
+}
+
+/* Puts a partition with no records. Their size is its last field. */
+static void put_partition(struct client *client, enum error_code error, const plr_topic_info *info)
+{
+    int64_t end = error ? -1 : (int64_t)info->end_offset;
+    put(client, INT16, error);
+    put(client, INT64, end); /* high watermark */
+    put(client, INT64, end); /* last stable offset */
+    put_since(client, 5, INT64, error ? -1 : (int64_t)info->first_offset);
+    put(client, INT32, 0);            /* aborted transactions */
+    put_since(client, 11, INT32, -1); /* preferred replica */
+    put(client, INT32, 0);
+    client->fetch.due |= error != NO_ERROR;
+}
+
+static bool fits(const struct gathering *gathering, size_t size)
+{
+    size_t used = gathering->builder.out->len - gathering->start;
+    return used + size <= (used ? gathering->limit : gathering->first_limit);
+}
+
+static bool gather_plain(struct gathering *gathering, const plr_entry *entry)
+{
+    plr_reader in = plr_reader_of(entry->bytes);
+    plr_record record;
+    for (uint64_t offset = entry->offset; batch_next_plain(entry, &in, &record); offset++) {
+        if (offset < gathering->next)
+            continue;
+        if (!fits(gathering, batch_bound(&record)))
+            return false;
+        batch_add(&gathering->builder, offset, &record);
+        gathering->next = offset + 1;
+    }
+    return true;
+}
+
+/* Whether all of the entry went in. */
+static bool gather(struct gathering *gathering, const plr_entry *entry)
+{
+    if (entry->format != FORMAT_KAFKA)
+        return gather_plain(gathering, entry);
+    if (!fits(gathering, entry->bytes.len))
+        return false;
+    batch_end(&gathering->builder);
+    batch_copy(gathering->builder.out, entry);
+    gathering->next = entry->offset + entry->records;
+    return true;
+}
+
+static void put_records(struct client *client, const plr_read_result *result, uint64_t end_offset)
+{
+    struct fetch *fetch = &client->fetch;
+    plr_writer *out = &client->out;
+    struct gathering gathering = {
+        .builder = {.out = out},
+        .start = out->len,
+        .limit = (size_t)fetch->partition_bytes,
+        .first_limit = fetch->gathered ? (size_t)room_left(fetch) : SIZE_MAX,
+        .next = (uint64_t)client->walk.position,
+    };
+    size_t taken = 0;
+    while (taken < result->count && gather(&gathering, result->entries[taken]))
+        taken++;
+    batch_end(&gathering.builder);
+
+    /* The log ends in offsets that have no record for this reader, and its lag should reach zero.
+     */
+    if (taken == result->count && gathering.next < result->next_offset &&
+        result->next_offset >= end_offset)
+        batch_write_gap(out, result->next_offset);
+
+    size_t size = out->len - gathering.start;
+    plr_patch_number(out, gathering.start - INT32, INT32, size);
+    fetch->gathered += (int64_t)size;
+    fetch->due |= size && gathering.next < end_offset; /* waiting would add nothing */
+}
+
+static enum error_code start_read(struct client *client, plr_topic topic, uint64_t offset)
+{
+    plr_read read = {
+        .size = sizeof read,
+        .by = PLR_BY_OFFSET,
+        .from = offset,
+        .topic = topic,
+        .client = client->conn,
+        .format = FORMAT_KAFKA,
+        .max_bytes = (size_t)client->fetch.partition_bytes,
+    };
+    client->walk.position = (int64_t)offset;
+    return topic_error(client->host->entries->read(client->host, &read));
+}
+
+/* Puts the partition, or else starts a read of it and returns false. */
+static bool visit(struct client *client, const struct partition *partition)
+{
+    struct fetch *fetch = &client->fetch;
+    const plr_topic_info *info = &partition->info;
+    uint64_t offset = (uint64_t)partition->offset;
+    enum error_code error = partition->error;
+    if (!error && (offset < info->first_offset || offset > info->end_offset))
+        error = OFFSET_OUT_OF_RANGE;
+
+    /* Unwatched, the fetch is still answered when its time is up. */
+    if (!error && !fetch->due && fetch->gathered < fetch->min_bytes)
+        watches_add(client, info->topic);
+
+    if (!error && offset < info->end_offset && room_left(fetch)) {
+        fetch->partition_bytes = clamp(partition->max_bytes, 1, room_left(fetch));
+        error = start_read(client, info->topic, offset);
+        if (!error)
+            return false;
+    }
+    put_partition(client, error, info);
+    return true;
+}
+
+static void begin_attempt(struct client *client)
+{
+    struct fetch *fetch = &client->fetch;
+    fetch->gathered = 0;
+    fetch->parked = fetch->stirred = false;
+    client_rewind(client);
+    put_since(client, 7, INT16, NO_ERROR);
+    put_since(client, 7, INT32, 0); /* declines a fetch session */
+    walk_begin(client, fetch->topics);
+}
+
+static bool start_timer(struct client *client)
+{
+    plr_timer_options options = {
+        .size = sizeof options,
+        .delay_ms = (uint64_t)client->fetch.max_wait_ms,
+        .conn = client->conn,
+        .tag = TIMER_FETCH,
+        .data = client,
+    };
+    return client->fetch.timer.id ||
+           client->host->tasks->start_timer(client->host, &options, &client->fetch.timer) == PLR_OK;
+}
+
+static void answer(struct client *client)
+{
+    timer_cancel(client->host, &client->fetch.timer);
+    client->fetch = (struct fetch){0};
+    client_respond(client);
+}
+
+/* Goes on until a read is started, the fetch parks, or it is answered. */
+static void advance(struct client *client)
+{
+    struct fetch *fetch = &client->fetch;
+    for (;; begin_attempt(client)) {
+        for (struct partition partition;
+             walk_next(client, topic_fields, PLR_ACTION_CONSUME, &partition);)
+            if (!visit(client, &partition))
+                return;
+
+        if (fetch->due || fetch->gathered >= fetch->min_bytes || !start_timer(client)) {
+            answer(client);
+            return;
+        }
+        if (!fetch->stirred) {
+            fetch->parked = true;
+            return;
+        }
+    }
+}
+
+static void on_read(struct client *client, const plr_read_result *result)
+{
+    /* The response has no place for a reason, so the consumer sees a partition that is quiet. */
+    bool undecodable = result->status == PLR_E_AGAIN;
+    if (undecodable)
+        client->host->log(client->host, PLR_LOG_DEBUG, "a fetch waits: %s", result->reason);
+
+    plr_topic_info info;
+    enum error_code error = topic_error(undecodable ? PLR_OK : result->status);
+    if (!error)
+        error = topic_error(topic_describe(client->host, result->topic, &info));
+
+    bool readable = !error && !undecodable;
+    if (readable && !result->count && result->next_offset > (uint64_t)client->walk.position &&
+        result->next_offset < info.end_offset) {
+        error = start_read(client, result->topic, result->next_offset);
+        if (!error)
+            return;
+    }
+    put_partition(client, error, &info);
+    if (readable && !error)
+        put_records(client, result, info.end_offset);
+    advance(client);
+}
+
+void fetch_wake(struct client *client)
+{
+    client->fetch.stirred = true;
+    if (!client->fetch.parked || client->closing)
+        return;
+    begin_attempt(client);
+    advance(client);
+}
+
+void fetch_on_timer(struct client *client)
+{
+    client->fetch.timer = (plr_timer){0};
+    client->fetch.due = true;
+    fetch_wake(client);
+}
+
+static plr_status serve_fetch(struct client *client)
+{
+    struct fetch_request request = {0};
+    PLR_TRY(client_read(client, fetch_fields, &request));
+    if (request.session_id) {
+        put(client, INT16, FETCH_SESSION_ID_NOT_FOUND);
+        put(client, INT32, 0); /* session */
+        put(client, INT32, 0); /* topics */
+        return PLR_OK;
+    }
+
+    int64_t max_bytes = clamp(request.max_bytes, 1, MAX_FETCH_BYTES);
+    client->fetch = (struct fetch){
+        .topics = request.topics,
+        .min_bytes = clamp(request.min_bytes, 0, max_bytes),
+        .max_bytes = max_bytes,
+        .max_wait_ms = request.max_wait_ms,
+        .due = request.max_wait_ms <= 0,
+    };
+    client_wait(client);
+    begin_attempt(client);
+    advance(client);
+    return PLR_OK;
+}
+
+const struct api fetch_api = {
+    .name = "Fetch",
+    .min_version = 4,
+    .max_version = 11,
+    .throttle_since = 1,
+    .serve = serve_fetch,
+    .on_read = on_read,
+};
