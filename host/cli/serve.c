@@ -12,7 +12,8 @@
 #define FRAMES_SHOWN 48
 
 /* For the signal handlers. */
-static plr_server *_Atomic serving;
+static plr_server *_Atomic serving; /* while it can take requests */
+static plr_server *opened;          /* also while plugins are started and stopped */
 
 static const char *const levels[] = {
     [PLR_LOG_ERROR] = "error",
@@ -76,8 +77,7 @@ static void say(const char *text)
 
 static void on_crash(int number)
 {
-    plr_server *server = serving;
-    const char *plugin = server ? plr_server_running_plugin(server) : NULL;
+    const char *plugin = opened ? plr_server_running_plugin(opened) : NULL;
     say("plerion: crashed with SIG");
     say(sigabbrev_np(number));
     say(plugin ? " in plugin " : ", outside any plugin's callback");
@@ -145,15 +145,15 @@ static plr_status serve(const struct invocation *invocation, plr_error *error)
     /* A log reader that goes away, or a file that may grow no more, is a failed write. */
     handle((const int[]){SIGPIPE, SIGXFSZ, SIGHUP, 0}, SIG_IGN, 0);
 
-    plr_server *server;
-    PLR_TRY(open_server(invocation, &server, error));
-    serving = server;
+    PLR_TRY(open_server(invocation, &opened, error));
+    serving = opened;
     handle((const int[]){SIGTERM, SIGINT, SIGHUP, 0}, on_request, SA_RESTART);
-    log_ready(server, invocation);
-    plr_server_run(server);
+    log_ready(opened, invocation);
+    plr_server_run(opened);
 
     serving = NULL;
-    plr_server_close(server);
+    plr_server_close(opened);
+    opened = NULL;
     write_log((void *)invocation, PLR_LOG_INFO, "host", "stopped");
     return PLR_OK;
 }

@@ -98,12 +98,9 @@ void activity_close(struct activity *activity)
     pthread_key_delete(activity->worker);
 }
 
-struct running activity_of_thread(const struct activity *activity)
+const char *activity_plugin_of_thread(const struct activity *activity)
 {
-    const char *working_for = pthread_getspecific(activity->worker);
-    if (working_for)
-        return (struct running){working_for, "tasks.work"};
-    if (!pthread_equal(pthread_self(), activity->loop_thread))
-        return (struct running){NULL, NULL};
-    return (struct running){activity->plugin, activity->callback};
+    if (pthread_equal(pthread_self(), activity->loop_thread))
+        return activity->plugin;
+    return pthread_getspecific(activity->worker);
 }

@@ -60,7 +60,7 @@ static inline void activity_claim(struct activity *activity)
     atomic_store_explicit(&activity->loop_thread, pthread_self(), memory_order_relaxed);
 }
 
-/* What the calling thread is running; a NULL `callback` if it is the host's own code. */
-struct running activity_of_thread(const struct activity *activity);
+/* Whose code the calling thread is running; NULL if it is the host's own. */
+const char *activity_plugin_of_thread(const struct activity *activity);
 
 #endif

@@ -61,7 +61,7 @@ struct plugin {
     struct file_mark loaded; /* the file as the active generation copied it */
     struct file_mark tried;  /* ...as the latest order found it */
     struct file_mark seen;   /* ...as the watch last saw it */
-    json_t *assignments;     /* an array of NAME.KEY=VALUE */
+    json_t *assignments;     /* the latest NAME.KEY=VALUE under each NAME.KEY */
     json_t *last_reload;
     uint64_t generations, refusals, resident, accepted;
     int64_t last_pause_us;

@@ -19,6 +19,7 @@
 
 typedef ElfW(Ehdr) elf_header;
 typedef ElfW(Phdr) elf_segment;
+typedef ElfW(Shdr) elf_section;
 
 static plr_status fail_system(plr_error *error, const char *action, const char *path)
 {
@@ -125,6 +126,22 @@ static plr_status check_inside(const char *part, uint64_t start, uint64_t len, u
                     "the file is truncated: %s runs past its %" PRIu64 " bytes", part, file_size);
 }
 
+/* Linkers put the section table last. Zeros there mean that data before it may be zeros too, which
+ * need not show until that data is used, long after a trial. */
+static plr_status check_sections(int fd, const elf_header *header, uint64_t size, plr_error *error)
+{
+    elf_section last;
+    uint64_t len = header->e_shnum * sizeof last;
+    PLR_TRY(check_inside("the section table", header->e_shoff, len, size, error));
+    if (header->e_shnum < 2)
+        return PLR_OK;
+    if (pread(fd, &last, sizeof last, (off_t)(header->e_shoff + len - sizeof last)) < 0)
+        return fail_system(error, "read", "the copy");
+    if (last.sh_type == SHT_NULL)
+        return plr_fail(error, PLR_E_DAMAGED, "the file ends in zeros: it is not fully written");
+    return PLR_OK;
+}
+
 static plr_status check_elf(int fd, plr_error *error)
 {
     uint64_t size = (uint64_t)lseek(fd, 0, SEEK_END);
@@ -144,8 +161,7 @@ static plr_status check_elf(int fd, plr_error *error)
             return fail_system(error, "read", "the copy");
         PLR_TRY(check_inside("a segment", segment.p_offset, segment.p_filesz, size, error));
     }
-    return check_inside("the section table", header.e_shoff,
-                        (uint64_t)header.e_shnum * header.e_shentsize, size, error);
+    return check_sections(fd, &header, size, error);
 }
 
 plr_status image_check(const struct image *image, plr_error *error)

@@ -37,7 +37,7 @@ struct image {
 plr_status image_copy(struct image *image, const struct copy_folder *folder, const char *file,
                       plr_error *error);
 
-/* Whether the copy is an ELF shared object whose parts all lie inside it. [any thread] */
+/* Whether the copy is an ELF shared object that has been written to its end. [any thread] */
 plr_status image_check(const struct image *image, plr_error *error);
 
 /* Unmaps and deletes the copy. False if the code stayed mapped, when the copy is left for debuggers

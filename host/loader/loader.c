@@ -73,10 +73,11 @@ void loader_refresh(struct loader *loader, struct settings *settings)
             reload_soon(loader, plugin);
 }
 
-/* Leaves `*copy` NULL for a setting that is empty, or unset with no default. */
-static plr_status copy_setting(struct settings *settings, const char *key, const char *value,
-                               char **copy, plr_error *error)
+/* Leaves `*copy` NULL for a setting that is empty or unset. */
+static plr_status copy_setting(struct settings *settings, const char *key, char **copy,
+                               plr_error *error)
 {
+    const char *value = NULL;
     settings_text(settings, key, &value);
     if (!value || !*value)
         return PLR_OK;
@@ -87,11 +88,23 @@ static plr_status copy_setting(struct settings *settings, const char *key, const
 static plr_status read_access_settings(struct loader *loader, plr_error *error)
 {
     struct settings *settings = loader->settings;
-    PLR_TRY(copy_setting(settings, "host.authenticator", NULL, &loader->authenticator, error));
-    PLR_TRY(copy_setting(settings, "host.anonymous_role", NULL, &loader->anonymous_role, error));
+    PLR_TRY(copy_setting(settings, "host.authenticator", &loader->authenticator, error));
+    PLR_TRY(copy_setting(settings, "host.anonymous_role", &loader->anonymous_role, error));
     if (loader->anonymous_role && strlen(loader->anonymous_role) > PLR_ROLE_MAX)
         return settings_refuse(settings, "host.anonymous_role", "it is too long for a role", error);
     return settings_flag(settings, "host.allow_anonymous", &loader->allow_anonymous, error);
+}
+
+/* The usual folder may be missing, as a host can do with files that are named in full. */
+static plr_status find_plugin_dir(struct loader *loader, const char *usual, plr_error *error)
+{
+    const char *set = NULL;
+    settings_text(loader->settings, "host.plugin_dir", &set);
+    if (set && !file_mark_of(set).inode)
+        return settings_refuse(loader->settings, "host.plugin_dir", "there is no such folder",
+                               error);
+    loader->plugin_dir = strdup(set ? set : usual);
+    return loader->plugin_dir ? PLR_OK : plr_fail_memory(error);
 }
 
 static plr_status open_copy_folder(struct loader *loader, const char *own_dir, plr_error *error)
@@ -112,19 +125,11 @@ static plr_status set_up(struct loader *loader, const struct loader_config *conf
     struct settings *settings = loader->settings;
     struct own_files own;
     locate_own_files(&own);
-    loader->trial_program =
-        strdup(config->trial_program ? config->trial_program : own.trial_program);
+    loader->trial_program = strdup(own.trial_program);
     if (!loader->trial_program)
         return plr_fail_memory(error);
-    PLR_TRY(copy_setting(settings, "host.plugin_dir",
-                         config->plugin_dir ? config->plugin_dir : own.plugin_dir,
-                         &loader->plugin_dir, error));
-    if (!loader->plugin_dir || !file_mark_of(loader->plugin_dir).inode) {
-        const char *set = NULL;
-        settings_text(settings, "host.plugin_dir", &set);
-        if (set || !loader->plugin_dir)
-            return settings_refuse(settings, "host.plugin_dir", "there is no such folder", error);
-    }
+    PLR_TRY(
+        find_plugin_dir(loader, config->plugin_dir ? config->plugin_dir : own.plugin_dir, error));
 
     const char *read_at_start;
     settings_text(settings, "host.plugins", &read_at_start);
@@ -204,10 +209,7 @@ void loader_close(struct loader *loader)
     free(loader);
 }
 
-bool loader_running(const struct loader *loader, const char **plugin, const char **callback)
+const char *loader_running_plugin(const struct loader *loader)
 {
-    struct running running = activity_of_thread(&loader->activity);
-    *plugin = running.plugin;
-    *callback = running.callback;
-    return running.plugin && running.callback;
+    return activity_plugin_of_thread(&loader->activity);
 }

@@ -17,9 +17,8 @@ struct loader_config {
     /* Where the private copies of plugins' files go. No other host may use it: it is created if
      * missing, and emptied. NULL makes one under TMPDIR, and removes it at the end. */
     const char *copy_dir;
-    /* NULL for either finds the one that was built or installed with this code. */
-    const char *plugin_dir; /* the default of `host.plugin_dir` */
-    const char *trial_program;
+    /* The default of `host.plugin_dir`; NULL is the one built or installed with this code. */
+    const char *plugin_dir;
     bool watch; /* reload a plugin when a new build of its file is finished */
 };
 
@@ -131,8 +130,8 @@ void loader_each_metric(struct loader *loader,
                         void (*visit)(void *context, const char *plugin, const plr_metric *metric),
                         void *context);
 
-/* Whether the calling thread is running a plugin's code; if so, names the plugin and the callback.
- * For a signal handler: it takes no lock and allocates nothing. */
-bool loader_running(const struct loader *loader, const char **plugin, const char **callback);
+/* The plugin whose code the calling thread is running, or NULL. For a signal handler: it takes no
+ * lock and allocates nothing. */
+const char *loader_running_plugin(const struct loader *loader);
 
 #endif

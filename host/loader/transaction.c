@@ -177,24 +177,25 @@ plr_status plugin_section(const struct loader *loader, const char *name, const j
     *section = settings_copy_section(loader->settings, name);
     if (!*section)
         return plr_fail_memory(error);
-    for (size_t i = 0; i < json_array_size(assignments); i++)
-        PLR_TRY(
-            settings_assign(*section, json_string_value(json_array_get(assignments, i)), error));
+    const char *key;
+    const json_t *assignment;
+    json_object_foreach ((json_t *)assignments, key, assignment)
+        PLR_TRY(settings_assign(*section, json_string_value(assignment), error));
     return PLR_OK;
 }
 
 static plr_status gather_settings(struct transaction *transaction, plr_error *error)
 {
     const struct plugin *plugin = transaction->plugin;
-    json_t *all = plugin->assignments ? json_copy(plugin->assignments) : json_array();
+    json_t *all = plugin->assignments ? json_copy(plugin->assignments) : json_object();
     transaction->assignments = all;
     for (size_t i = 0; all && i < transaction->order->assignment_count; i++) {
         const char *assignment = transaction->order->assignments[i];
-        size_t len = strlen(plugin->name);
+        size_t len = strlen(plugin->name), key_len = strcspn(assignment, "=");
         if (strncmp(assignment, plugin->name, len) != 0 || assignment[len] != '.')
             return plr_fail(error, PLR_E_INVALID, "'%.*s' is not a setting of plugin %s",
-                            (int)strcspn(assignment, "="), assignment, plugin->name);
-        if (json_array_append_new(all, json_string_nocheck(assignment)))
+                            (int)key_len, assignment, plugin->name);
+        if (json_object_setn_new_nocheck(all, assignment, key_len, json_string_nocheck(assignment)))
             return plr_fail_memory(error);
     }
     if (!all)

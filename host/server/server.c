@@ -145,7 +145,7 @@ plr_status server_open(const plr_server_options *given, bool in_memory, plr_serv
     memcpy(&options, given, given->size < sizeof options ? given->size : sizeof options);
 
     plr_store own_store = options.store;
-    plr_server *server = server_new(&options);
+    plr_server *server = *opened = server_new(&options);
     plr_status status;
     if (!server)
         status = plr_fail_memory(error);
@@ -156,10 +156,10 @@ plr_status server_open(const plr_server_options *given, bool in_memory, plr_serv
 
     if (own_store.ops)
         own_store.ops->close(own_store.data);
-    if (status == PLR_OK)
-        *opened = server;
-    else
+    if (status != PLR_OK) {
         plr_server_close(server);
+        *opened = NULL;
+    }
     return status;
 }
 
@@ -175,8 +175,7 @@ bool plr_server_match(const plr_server *server, const plr_topic_name *name, plr_
 
 const char *plr_server_running_plugin(const plr_server *server)
 {
-    const char *plugin, *callback;
-    return server->loader && loader_running(server->loader, &plugin, &callback) ? plugin : NULL;
+    return server->loader ? loader_running_plugin(server->loader) : NULL;
 }
 
 void plr_server_close(plr_server *server)
@@ -192,6 +191,7 @@ void plr_server_close(plr_server *server)
     net_close(server->net); /* after the store, which wakes it; before plugins' code is unmapped */
     if (server->loader)
         loader_close(server->loader);
+    server->loader = NULL;
     if (server->admin)
         admin_free(server->admin);
 

@@ -47,7 +47,7 @@ typedef struct plr_server_options {
 } plr_server_options;
 
 /* On success every port is bound, and clients that connect wait for plr_server_run. An unknown key,
- * a bad value or a busy port fails, naming the key. */
+ * a bad value or a busy port fails, naming the key, and leaves `*server` NULL. */
 PLR_EXPORT plr_status plr_server_open(const plr_server_options *options, plr_server **server,
                                       plr_error *error);
 
@@ -75,7 +75,8 @@ PLR_EXPORT plr_status plr_server_call(plr_server *server, const char *operation,
 PLR_EXPORT bool plr_server_match(const plr_server *server, const plr_topic_name *name,
                                  plr_rule_match *match);
 
-/* The plugin whose code the loop is in, or NULL: for a crash report. [signal handlers] */
+/* The plugin whose code the calling thread is in, or NULL: for a crash report. It answers during
+ * plr_server_open, which sets `*server` first, and during plr_server_close. [signal handlers] */
 PLR_EXPORT const char *plr_server_running_plugin(const plr_server *server);
 
 /* Stops the plugins, closes every connection, stores what is pending, and frees the server. No
