@@ -55,7 +55,8 @@ def breaches() -> Iterator[tuple[Path, int, str]]:
             yield path, number, "names a wire protocol"
     for folder in ("plugin-api", "plugins"):
         for path, number, line in source_lines(ROOT / folder):
-            if included := included_host_file(path, line):
+            included = included_host_file(path, line)
+            if included and (path.name, included.name) != ("test.c", "testkit.h"):
                 yield path, number, f"includes {included.relative_to(ROOT)}"
 
 

@@ -5,7 +5,7 @@
 #define PLUGIN_COLUMNS "name,version,generation,connections,listeners.address,rules,resident,last_reload"
 
 extern const struct command serve_command, name_command, produce_command, consume_command,
-    call_command, verify_command, token_key_command, token_create_command;
+    call_command, verify_command, plugin_new_command, plugin_check_command, token_key_command, token_create_command;
 
 const struct command *const commands[] = {
     &serve_command,
@@ -17,6 +17,8 @@ const struct command *const commands[] = {
     OPERATION("plugin load", .operands = "plugin|file", .columns = PLUGIN_COLUMNS, .run = load_plugin),
     OPERATION("plugin reload", .operands = "plugin [file]", .columns = PLUGIN_COLUMNS),
     OPERATION("plugin unload", .operands = "plugin", .columns = ""),
+    &plugin_new_command,
+    &plugin_check_command,
 
     OPERATION("system-topic list", .columns = "owner,text,match,scope,clients,storage,creation,replicated,dormant,topics"),
     OPERATION("system-topic match", .operands = "topic", .run = match_system_topic),

@@ -7,15 +7,29 @@ if token_key.found()
   )
 endif
 
+# Each file of the plugin template becomes a string, for `plugin new`.
+template = configuration_data()
+foreach file : ['meson.build', 'plugin.c', 'test.c']
+  text = import('fs').read('../../plugin-api/template' / file)
+  template.set_quoted(
+    'TEMPLATE_' + file.underscorify().to_upper(),
+    text.replace('\\', '\\\\').replace('\n', '\\n'),
+  )
+endforeach
+configure_file(output: 'template.h', configuration: template)
+
 if host_links
   plerion = executable(
     'plerion',
     'client.c',
     'commands.c',
     'consume.c',
+    'inspection.c',
     'main.c',
     'name.c',
     'options.c',
+    'plugin_check.c',
+    'plugin_new.c',
     'print.c',
     'produce.c',
     'remote.c',

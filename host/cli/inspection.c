@@ -1,0 +1,226 @@
+#include "cli/inspection.h"
+
+#include "admin/arguments.h"
+#include "admin/json.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum { QUOTED_BEFORE = 16, QUOTED_MAX = 32 };
+
+/* One host, with the plugin loaded. */
+struct run {
+    struct inspection *inspection;
+    plr_kit *kit;
+    json_t *plugin; /* its row of plugin.list, as last read */
+};
+
+/* All that a client was sent. */
+struct transcript {
+    plr_writer replies;
+    bool closed;
+    size_t reloads;
+};
+
+static void begin_step(struct inspection *inspection, const char *format, ...) PLR_PRINTF(2, 3);
+static void begin_step(struct inspection *inspection, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    vsnprintf(inspection->step, sizeof inspection->step, format, values);
+    va_end(values);
+    alarm(inspection->step_seconds);
+}
+
+static plr_status read_row(struct run *run, plr_error *error)
+{
+    const char *text;
+    PLR_TRY(plr_kit_call(run->kit, "plugin.list", NULL, &text, error));
+    json_t *rows = json_loads(text, 0, NULL);
+    json_decref(run->plugin);
+    /* The settings may have had others loaded before it. */
+    run->plugin = json_incref(json_array_get(rows, json_array_size(rows) - 1));
+    json_decref(rows);
+    return run->plugin ? PLR_OK : plr_fail_memory(error);
+}
+
+/* Close the run after a failure too. */
+static plr_status run_open(struct run *run, plr_error *error)
+{
+    const struct inspection *inspection = run->inspection;
+    begin_step(run->inspection, "being loaded");
+    PLR_TRY(plr_kit_open(
+        PLR_OPTIONS(plr_kit_options, .plugin = inspection->file, .settings = inspection->settings),
+        &run->kit, error));
+    return read_row(run, error);
+}
+
+static void run_close(struct run *run)
+{
+    begin_step(run->inspection, "being unloaded");
+    plr_kit_close(run->kit);
+    json_decref(run->plugin);
+}
+
+static plr_status run_reload(struct run *run, plr_error *error)
+{
+    return plr_kit_reload(run->kit, argument_text(run->plugin, "name"), NULL, error);
+}
+
+/* Loading and one reload */
+
+static json_t *with_keys(const json_t *object, const char *const *keys)
+{
+    json_t *part = json_object();
+    for (; *keys; keys++)
+        object_set(&part, *keys, json_incref(json_object_get(object, *keys)));
+    return part;
+}
+
+static plr_status describe(struct run *run, json_t **report, plr_error *error)
+{
+    PLR_TRY(run_open(run, error));
+    bool hands_over = argument_flag(run->plugin, "hands_over");
+    if (!hands_over && run->inspection->recording.data)
+        return plr_fail(error, PLR_E_UNSUPPORTED,
+                        "the plugin has no save and restore, so no client can cross a reload");
+    if (hands_over) {
+        begin_step(run->inspection, "being reloaded");
+        PLR_TRY(run_reload(run, error));
+        PLR_TRY(read_row(run, error));
+    }
+
+    size_t index;
+    json_t *rule;
+    json_array_foreach (json_object_get(run->plugin, "rules"), index, rule)
+        for (const char *const *key = (const char *[]){"owner", "dormant", "topics", NULL}; *key;
+             key++)
+            json_object_del(rule, *key);
+    *report = with_keys(run->plugin, (const char *[]){"name", "version", "hands_over", "listeners",
+                                                      "rules", "formats", "operations", NULL});
+    if (hands_over)
+        object_set(report, "stays_resident",
+                   json_boolean(argument_number(run->plugin, "resident")));
+    return *report ? PLR_OK : plr_fail_memory(error);
+}
+
+/* Replay */
+
+static plr_status converse(struct run *run, bool reloads, struct transcript *transcript,
+                           plr_error *error)
+{
+    struct inspection *inspection = run->inspection;
+    plr_bytes recording = inspection->recording;
+    plr_kit_client *client;
+    PLR_TRY(run_open(run, error));
+    begin_step(inspection, "accepting a client");
+    PLR_TRY(plr_kit_connect(run->kit, inspection->listener, &client, error));
+
+    for (size_t sent = 0;; sent++) {
+        begin_step(inspection, "being reloaded after byte %zu of the recording", sent);
+        plr_status status = reloads ? run_reload(run, error) : PLR_OK;
+        if (status != PLR_OK)
+            return plr_fail(error, status, "after byte %zu of the recording: %s", sent,
+                            error->reason);
+        transcript->reloads += reloads;
+        plr_write_bytes(&transcript->replies, plr_kit_receive(client));
+        transcript->closed = plr_kit_is_closed(client);
+        if (sent == recording.len || transcript->closed)
+            break;
+
+        begin_step(inspection, "handling byte %zu of the recording, %s reloads", sent + 1,
+                   reloads ? "with" : "without");
+        if (plr_kit_send(client, plr_bytes_at(recording.data + sent, 1)) != PLR_OK)
+            return plr_fail_memory(error);
+    }
+    begin_step(inspection, "closing the client, %s reloads", reloads ? "after" : "without");
+    plr_kit_disconnect(client);
+    return transcript->replies.failed ? plr_fail_memory(error) : PLR_OK;
+}
+
+static plr_status record(struct inspection *inspection, bool reloads, struct transcript *transcript,
+                         plr_error *error)
+{
+    struct run run = {.inspection = inspection};
+    plr_status status = converse(&run, reloads, transcript, error);
+    run_close(&run);
+    return status;
+}
+
+/* The replies around `at`, as C would write them. */
+static void quote(plr_writer *out, const struct transcript *transcript, size_t at)
+{
+    const plr_writer *replies = &transcript->replies;
+    size_t next = at > QUOTED_BEFORE ? at - QUOTED_BEFORE : 0, end = next + QUOTED_MAX;
+    plr_write_text(out, "%s\"", next ? "..." : "");
+    for (; next < end && next < replies->len; next++) {
+        uint8_t byte = replies->data[next];
+        if (byte == '\n')
+            plr_write_text(out, "\\n");
+        else if (byte < ' ' || byte > '~' || byte == '"' || byte == '\\')
+            plr_write_text(out, "\\x%02x", byte);
+        else
+            plr_write_text(out, "%c", byte);
+    }
+    plr_write_text(out, "\"%s",
+                   next < replies->len  ? "..."
+                   : transcript->closed ? " and a close"
+                                        : "");
+}
+
+static plr_status compare(const struct transcript *expected, const struct transcript *got,
+                          const char *meaning, plr_error *error)
+{
+    plr_bytes a = plr_writer_bytes(&expected->replies), b = plr_writer_bytes(&got->replies);
+    if (plr_bytes_equal(a, b) && expected->closed == got->closed)
+        return PLR_OK;
+    size_t at = 0;
+    while (at < a.len && at < b.len && a.data[at] == b.data[at])
+        at++;
+
+    plr_writer text = {0};
+    quote(&text, got, at);
+    plr_write_text(&text, " in place of ");
+    quote(&text, expected, at);
+    plr_fail(error, PLR_E_CONFLICT, "%s: at byte %zu of the replies, %.*s", meaning, at + 1,
+             PLR_PRINT(plr_writer_bytes(&text)));
+    plr_writer_free(&text);
+    return PLR_E_CONFLICT;
+}
+
+enum { BEFORE, RELOADED, AFTER, RUN_COUNT };
+
+/* The run with reloads lies between two without, so a reply that tells the time is never taken for
+ * lost state. */
+static plr_status replay(struct inspection *inspection, struct transcript *runs, plr_error *error)
+{
+    for (size_t i = 0; i < RUN_COUNT; i++)
+        PLR_TRY(record(inspection, i == RELOADED, &runs[i], error));
+    if (!runs[BEFORE].replies.len)
+        return plr_fail(error, PLR_E_INVALID,
+                        "the recording gets no reply, so there is nothing to compare");
+    PLR_TRY(compare(&runs[BEFORE], &runs[AFTER],
+                    "the replies vary even without reloads, so they cannot be compared", error));
+    return compare(&runs[BEFORE], &runs[RELOADED], "a reload loses state", error);
+}
+
+plr_status inspect(struct inspection *inspection, json_t **report, plr_error *error)
+{
+    struct run run = {.inspection = inspection};
+    plr_status status = describe(&run, report, error);
+    run_close(&run);
+    if (status != PLR_OK || !inspection->recording.data)
+        return status;
+
+    struct transcript runs[RUN_COUNT] = {0};
+    status = replay(inspection, runs, error);
+    object_set(report, "replay",
+               json_pack("{so so}", "reloads", count_of(runs[RELOADED].reloads), "reply_bytes",
+                         count_of(runs[RELOADED].replies.len)));
+    for (size_t i = 0; i < RUN_COUNT; i++)
+        plr_writer_free(&runs[i].replies);
+    if (status != PLR_OK)
+        json_decref(*report);
+    return status == PLR_OK && !*report ? plr_fail_memory(error) : status;
+}
