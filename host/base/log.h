@@ -7,7 +7,7 @@
 #include <stdarg.h>
 
 struct logger {
-    plr_log_level level; /* the most detailed one to pass on */
+    _Atomic plr_log_level level; /* the most detailed one to pass on */
     /* May be NULL. `line` holds no control characters. Called from any of the host's threads. */
     void (*write)(void *context, plr_log_level level, const char *source, const char *line);
     void *context;

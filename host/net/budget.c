@@ -21,8 +21,6 @@ bool budget_take(struct conn *conn, size_t bytes)
     join_holders(conn);
     while (net->counters.buffered_bytes + bytes > (uint64_t)net->limits.buffered_bytes) {
         struct conn *stalest = net->holders;
-        net_warn(net, "host.max_buffered_bytes is used up: dropping %s, the longest stalled",
-                 stalest->peer_address);
         conn_abort(stalest, PLR_E_LIMIT, "it had stalled, and host.max_buffered_bytes is used up");
         if (stalest == conn)
             return false;

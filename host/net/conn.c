@@ -81,6 +81,8 @@ void conn_abort(struct conn *conn, plr_status cause, const char *format, ...)
     vsnprintf(reason, sizeof reason, format, values);
     va_end(values);
 
+    if (conn->accepted && !conn->closing && cause != PLR_E_CLOSED)
+        net_warn(conn->net, "dropping %s: %s", conn->peer_address, reason);
     conn_close(conn, cause, reason);
     disconnect(conn);
     conn_schedule(conn);
@@ -104,8 +106,6 @@ static void finish_opening(struct conn *conn)
     if (status == PLR_E_AGAIN)
         return;
     if (status != PLR_OK) {
-        if (conn->accepted && status != PLR_E_CLOSED)
-            net_warn(conn->net, "%s: %s", conn->peer_address, error.reason);
         conn_abort(conn, status, "%s", error.reason);
         return;
     }

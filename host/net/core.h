@@ -146,7 +146,8 @@ void conn_free(struct conn *conn);
 /* Has the connection look at its flags, in this turn or the next. */
 void conn_schedule(struct conn *conn);
 
-/* Closes without writing what is queued, and frees its buffers at once. */
+/* Closes without writing what is queued, and frees its buffers at once. An accepted one's cause
+ * is logged, unless its peer just left. */
 void conn_abort(struct conn *conn, plr_status cause, const char *format, ...) PLR_PRINTF(3, 4);
 
 /* Gives a closing connection more time, because its output is moving. */

@@ -77,6 +77,7 @@ static plr_bytes offer(struct conn *conn, plr_bytes bytes)
     if (!conn->reoffer && bytes.len > conn->options.max_frame) {
         plr_fail(&error, PLR_E_LIMIT, "a frame is longer than the limit of %zu bytes",
                  conn->options.max_frame);
+        net_warn(conn->net, "closing %s: %s", conn->peer_address, error.reason);
         conn_close(conn, PLR_E_LIMIT, error.reason);
     }
     return bytes;

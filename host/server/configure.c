@@ -52,7 +52,11 @@ plr_status configure_start(plr_server *server, const plr_server_options *options
     for (size_t i = 0; i < server->assignment_count; i++)
         if (!(server->assignments[i] = strdup(options->assignments[i])))
             return plr_fail_memory(error);
-    return read_settings(server, &server->settings, &server->logger.level, error);
+
+    plr_log_level level = PLR_LOG_INFO;
+    PLR_TRY(read_settings(server, &server->settings, &level, error));
+    server->logger.level = level;
+    return PLR_OK;
 }
 
 void configure_free(plr_server *server)
@@ -91,9 +95,14 @@ static void report_change(void *context, const char *key)
 
 void configure_again(plr_server *server)
 {
+    /* First, so that a mistake in the settings cannot hold up a renewal. */
+    plr_error error;
+    if (net_reread_certificates(server->net, &error) != PLR_OK)
+        log_line(&server->logger, PLR_LOG_ERROR, "host", "keeping the old certificates: %s",
+                 error.reason);
+
     struct settings *settings;
     plr_log_level level = server->logger.level;
-    plr_error error;
     if (read_settings(server, &settings, &level, &error) != PLR_OK ||
         rules_configure(server->broker, settings, &error) != PLR_OK) {
         log_line(&server->logger, PLR_LOG_ERROR, "host", "keeping the old settings: %s",
@@ -103,9 +112,6 @@ void configure_again(plr_server *server)
     }
 
     server->logger.level = level;
-    if (net_reread_certificates(server->net, &error) != PLR_OK)
-        log_line(&server->logger, PLR_LOG_ERROR, "host", "keeping the old certificates: %s",
-                 error.reason);
     settings_each_change(server->settings, settings, "host", report_change, server);
     configure_warn_of_unused(server, settings);
     loader_refresh(server->loader, settings);
