@@ -1,11 +1,10 @@
 /* A key-value store that speaks lines, for `nc 127.0.0.1 7070`. Read it first if you are writing a
- * handler: it reserves a system topic, listens, answers once durable, and crosses a reload.
+ * handler: it reserves a system topic, listens, confirms writes once durable, and crosses a reload.
  *
  *     USE namespace     OK                   a client starts in public/default
  *     SET key value     OK                   the value is the rest of the line
  *     GET key           VALUE value, or NONE
  *     DEL key           OK
- *     KEYS [prefix]     KEY key for each, then END
  *     AUTH token        OK                   where the host asks for one
  *
  * Any command may be answered with ERR and a reason. */
@@ -29,16 +28,12 @@ struct example {
 struct client {
     struct client *prev, *next;
     plr_conn conn;
-    plr_producer producer; /* opened by the first command that needs it */
-    char *ns;              /* NULL until USE */
-    plr_writer reply;      /* held until what it tells of is durable */
+    char *ns; /* NULL until USE */
 };
 
 static const plr_field client_fields[] = {
     PLR_FIELD(1, struct client, conn),
-    PLR_FIELD(2, struct client, producer),
-    PLR_FIELD_TEXT(3, struct client, ns),
-    PLR_FIELD_BUFFER(4, struct client, reply),
+    PLR_FIELD_TEXT(2, struct client, ns),
     PLR_FIELDS_END,
 };
 
@@ -57,25 +52,12 @@ static void remove_client(struct example *example, struct client *client)
     free(client);
 }
 
-static void write_line(plr_writer *out, const char *start, plr_bytes rest)
+/* The host gathers the pieces into one write, and closes the connection if it cannot. */
+static plr_status reply(plr_host *host, plr_conn conn, const char *start, plr_bytes rest)
 {
-    plr_write_text(out, "%s", start);
-    plr_write_bytes(out, rest);
-    plr_write_u8(out, '\n');
-}
-
-/* Sends the reply, or in its place a `failure`. */
-static void answer(plr_host *host, struct client *client, const char *failure)
-{
-    if (failure) {
-        plr_writer_reset(&client->reply);
-        write_line(&client->reply, "ERR ", plr_bytes_of(failure));
-    }
-    if (client->reply.failed)
-        host->conns->close(host, client->conn);
-    else
-        host->conns->send(host, client->conn, plr_writer_bytes(&client->reply));
-    plr_writer_free(&client->reply);
+    host->conns->send(host, conn, plr_bytes_of(start));
+    host->conns->send(host, conn, rest);
+    return host->conns->send(host, conn, plr_bytes_of("\n"));
 }
 
 static plr_bytes take_word(plr_bytes *line)
@@ -93,84 +75,85 @@ static bool is_verb(plr_bytes word, const char *verb)
 }
 
 /* The map is the plugin's, so the host cannot know who it is used for: we ask. */
-static plr_status open_map(plr_host *host, const struct client *client, plr_action action,
-                           plr_bytes ns, plr_topic *map)
+static plr_status open_map(plr_host *host, plr_conn conn, plr_action action, plr_bytes ns,
+                           plr_topic *map)
 {
-    PLR_TRY(host->access->check_namespace(host, client->conn, action, ns));
-    return host->keyed->open(host, ns, KV_TOPIC, false, map);
+    ns = ns.data ? ns : plr_bytes_of("public/default");
+    PLR_TRY(host->access->check_namespace(host, conn, action, ns));
+    return host->keyed->open(host, ns, KV_TOPIC, true, map);
 }
 
-static plr_status use_namespace(plr_host *host, struct client *client, plr_bytes ns)
+static plr_status use(plr_host *host, struct client *client, plr_bytes ns)
 {
     plr_topic map;
-    PLR_TRY(open_map(host, client, PLR_ACTION_LOOK_UP, ns, &map));
+    PLR_TRY(open_map(host, client->conn, PLR_ACTION_LOOK_UP, ns, &map));
     char *copy = plr_bytes_copy(ns);
     if (!copy)
         return plr_fail_memory(host->error);
     free(client->ns);
     client->ns = copy;
-    return PLR_OK;
+    return reply(host, client->conn, "OK", PLR_NULL_BYTES);
 }
 
-static bool list_key(void *reply, plr_bytes key, plr_bytes value)
+static plr_status get(plr_host *host, const struct client *client, plr_bytes key)
 {
-    (void)value;
-    write_line(reply, "KEY ", key);
-    return true;
+    plr_topic map;
+    plr_bytes value;
+    PLR_TRY(open_map(host, client->conn, PLR_ACTION_CONSUME, plr_bytes_of(client->ns), &map));
+    PLR_TRY(host->keyed->get(host, map, key, &value));
+    return reply(host, client->conn, value.data ? "VALUE " : "NONE", value);
 }
 
-/* The pause keeps replies in order. A read waits too, with no change, as it may have seen another
- * client's write that is not durable yet. */
-static plr_status answer_when_durable(plr_host *host, struct client *client,
-                                      const plr_keyed_change *change)
+/* on_appended replies, once the change is durable. The pause keeps replies in order. */
+static plr_status put(plr_host *host, const struct client *client, plr_bytes key, plr_bytes value)
 {
-    if (!client->producer.id)
-        PLR_TRY(host->producers->open(
-            host, PLR_OPTIONS(plr_producer_options, .client = client->conn, .data = client),
-            &client->producer));
-    PLR_TRY(host->producers->append(
-        host, client->producer,
-        PLR_OPTIONS(plr_append, .changes = change, .change_count = change ? 1 : 0)));
-    return host->conns->pause(host, client->conn, true);
+    plr_conn conn = client->conn;
+    plr_keyed_change change = {.key = key, .value = value};
+    plr_producer producer;
+    PLR_TRY(open_map(host, conn, PLR_ACTION_PRODUCE, plr_bytes_of(client->ns), &change.map));
+    PLR_TRY(
+        host->producers->open(host, PLR_OPTIONS(plr_producer_options, .client = conn), &producer));
+    plr_append append = {
+        .size = sizeof append, .changes = &change, .change_count = 1, .tag = conn.id};
+    plr_status status = host->producers->append(host, producer, &append);
+    if (status == PLR_OK)
+        return host->conns->pause(host, conn, true);
+    host->producers->close(host, producer);
+    return status;
 }
 
-static plr_status run_on_map(plr_host *host, struct client *client, plr_bytes verb, plr_bytes rest)
+static void on_appended(void *state, plr_producer producer, void *data,
+                        const plr_append_result *result)
 {
-    bool set = is_verb(verb, "SET"), writes = set || is_verb(verb, "DEL");
-    bool lists = is_verb(verb, "KEYS");
-    plr_keyed_change item = {.key = take_word(&rest), .value = set ? rest : PLR_NULL_BYTES};
-    if (!(writes || lists || is_verb(verb, "GET")) || (!item.key.len && !lists) ||
-        (rest.len && !set))
-        return plr_fail(host->error, PLR_E_INVALID,
-                        "expected USE namespace, SET key value, GET key, DEL key or KEYS [prefix]");
-
-    PLR_TRY(open_map(host, client, writes ? PLR_ACTION_PRODUCE : PLR_ACTION_CONSUME,
-                     plr_bytes_of(client->ns ? client->ns : "public/default"), &item.map));
-    if (lists)
-        PLR_TRY(host->keyed->each(host, item.map, item.key, list_key, &client->reply));
-    else if (!writes)
-        PLR_TRY(host->keyed->get(host, item.map, item.key, &item.value));
-
-    if (writes || lists)
-        write_line(&client->reply, writes ? "OK" : "END", PLR_NULL_BYTES);
+    (void)data;
+    plr_host *host = ((struct example *)state)->host;
+    plr_conn conn = {result->tag};
+    if (result->status == PLR_OK)
+        reply(host, conn, "OK", PLR_NULL_BYTES);
     else
-        write_line(&client->reply, item.value.data ? "VALUE " : "NONE", item.value);
-    return answer_when_durable(host, client, writes ? &item : NULL);
+        reply(host, conn, "ERR ", plr_bytes_of(result->reason));
+    host->producers->close(host, producer);
+    host->conns->pause(host, conn, false);
 }
 
 static plr_status run_command(plr_host *host, struct client *client, plr_bytes line)
 {
     plr_bytes verb = take_word(&line);
     if (is_verb(verb, "USE"))
-        PLR_TRY(use_namespace(host, client, line));
-    else if (is_verb(verb, "AUTH"))
+        return use(host, client, line);
+    if (is_verb(verb, "AUTH")) {
         PLR_TRY(host->access->authenticate(host, client->conn, line));
-    else
-        return run_on_map(host, client, verb, line);
-
-    write_line(&client->reply, "OK", PLR_NULL_BYTES);
-    answer(host, client, NULL);
-    return PLR_OK;
+        return reply(host, client->conn, "OK", PLR_NULL_BYTES);
+    }
+    plr_bytes key = take_word(&line);
+    if (is_verb(verb, "SET") && key.len)
+        return put(host, client, key, line);
+    if (is_verb(verb, "DEL") && key.len && !line.len)
+        return put(host, client, key, PLR_NULL_BYTES);
+    if (is_verb(verb, "GET") && key.len && !line.len)
+        return get(host, client, key);
+    return plr_fail(host->error, PLR_E_INVALID,
+                    "expected USE namespace, SET key value, GET key, DEL key or AUTH token");
 }
 
 static plr_status on_open(void *state, plr_conn conn, void **data)
@@ -188,12 +171,11 @@ static plr_status on_open(void *state, plr_conn conn, void **data)
 /* The host keeps a half-received line, and offers it again with more. */
 static plr_status on_data(void *state, plr_conn conn, void *client, plr_bytes bytes, size_t *used)
 {
-    (void)conn;
     plr_host *host = ((struct example *)state)->host;
     const uint8_t *end = memchr(bytes.data, '\n', bytes.len);
     plr_bytes line = plr_bytes_at(bytes.data, end ? (size_t)(end - bytes.data) : bytes.len);
     if (line.len > LINE_MAX_BYTES) {
-        answer(host, client, "the line is longer than 64 KiB");
+        reply(host, conn, "ERR ", plr_bytes_of("the line is longer than 64 KiB"));
         return plr_fail(host->error, PLR_E_LIMIT, "a line is too long");
     }
     if (!end)
@@ -202,7 +184,7 @@ static plr_status on_data(void *state, plr_conn conn, void *client, plr_bytes by
     *used = line.len + 1;
     line.len -= line.len && end[-1] == '\r';
     if (line.len && run_command(host, client, line) != PLR_OK)
-        answer(host, client, host->error->reason);
+        reply(host, conn, "ERR ", plr_bytes_of(host->error->reason));
     return PLR_OK;
 }
 
@@ -210,19 +192,6 @@ static void on_close(void *state, plr_conn conn, void *client, plr_status cause,
 {
     (void)conn, (void)cause, (void)reason;
     remove_client(state, client);
-}
-
-static void on_appended(void *state, plr_producer producer, void *data,
-                        const plr_append_result *result)
-{
-    plr_host *host = ((struct example *)state)->host;
-    struct client *client = data;
-    if (result->status != PLR_OK) { /* a failure is lasting, so start afresh */
-        host->producers->close(host, producer);
-        client->producer.id = 0;
-    }
-    answer(host, client, result->status == PLR_OK ? NULL : result->reason);
-    host->conns->pause(host, client->conn, false);
 }
 
 static plr_status save(void *state, plr_writer *out)
@@ -246,8 +215,6 @@ static plr_status restore(void *state, uint32_t version, plr_bytes saved)
             return plr_fail_memory(host->error);
         PLR_TRY(plr_struct_restore(&in, client_fields, client, host->error));
         PLR_TRY(host->set_data(host, client->conn.id, client));
-        if (client->producer.id)
-            PLR_TRY(host->set_data(host, client->producer.id, client));
     }
     return PLR_OK;
 }
