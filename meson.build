@@ -39,6 +39,9 @@ endif
 
 subdir('host')
 subdir('plugins')
+if host_links
+  subdir('examples')
+endif
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()

@@ -6,13 +6,22 @@ unit_tests = {
   'registry_model': {'needs': [host_systopics]},
   'registry_threads': {'needs': [host_systopics], 'suite': 'threads'},
   'settings': {'needs': [host_base]},
+  'timers': {'needs': [host_net]},
 }
+if host_links
+  example_file = meson.project_build_root() / 'plugins/example.so'
+  unit_tests += {
+    'kit': {'needs': [libplerion], 'args': [example_file]},
+    'server': {'needs': [libplerion, threads], 'args': [example_file], 'suite': 'threads'},
+  }
+endif
 
 foreach name, unit : unit_tests
   test(
     name,
     executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [cmocka, unit['needs']]),
     args: unit.get('args', []),
+    depends: plugins,
     suite: unit.get('suite', 'unit'),
     timeout: 120,
   )

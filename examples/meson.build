@@ -1,0 +1,3 @@
+foreach name : ['registry', 'host', 'store']
+  executable(name, name + '.c', dependencies: [libplerion, threads])
+endforeach
