@@ -7,8 +7,12 @@
 const struct actor operator_actor = {.address = "control socket"};
 
 static const struct operation *const tables[] = {
-    host_operations,    plugin_operations, rule_operations,
-    catalog_operations, topic_operations,  subscription_operations,
+    host_operations,
+    plugin_operations,
+    rule_operations,
+    catalog_operations,
+    topic_operations,
+    subscription_operations,
     NULL,
 };
 
@@ -122,7 +126,8 @@ static void answer(struct call *call)
         call->status = plr_fail_memory(call->error);
 
     call->done(call->context, call->status,
-               call->status == PLR_OK ? plr_writer_bytes(&text) : plr_bytes_of(call->error->reason));
+               call->status == PLR_OK ? plr_writer_bytes(&text)
+                                      : plr_bytes_of(call->error->reason));
     plr_writer_free(&text);
     json_decref(call->arguments);
     json_decref(call->result);

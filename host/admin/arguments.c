@@ -25,7 +25,7 @@ static bool is_list(json_t *value)
 {
     size_t index;
     json_t *item;
-    json_array_foreach(value, index, item) {
+    json_array_foreach (value, index, item) {
         if (!is_text(item))
             return false;
     }
@@ -36,7 +36,7 @@ static bool is_map_of(json_t *value, bool (*fits)(json_t *item))
 {
     const char *key;
     json_t *item;
-    json_object_foreach(value, key, item) {
+    json_object_foreach (value, key, item) {
         if (!json_is_null(item) && !fits(item))
             return false;
     }
@@ -93,7 +93,7 @@ static plr_status check_one(const struct argument *argument, json_t *value, plr_
 
 const struct argument *argument_find(const struct argument *table, const char *name)
 {
-    FOR_EACH_ARGUMENT(argument, table) {
+    FOR_EACH_ARGUMENT (argument, table) {
         if (!strcmp(argument->name, name))
             return argument;
     }
@@ -108,13 +108,13 @@ plr_status arguments_check(const struct argument *table, json_t *given, plr_erro
     const char *name;
     json_t *value;
     void *next;
-    json_object_foreach_safe(given, next, name, value) {
+    json_object_foreach_safe (given, next, name, value) {
         if (!argument_find(table, name))
             return plr_fail(error, PLR_E_INVALID, "there is no argument \"%s\"", name);
         if (json_is_null(value))
             json_object_del(given, name);
     }
-    FOR_EACH_ARGUMENT(argument, table) {
+    FOR_EACH_ARGUMENT (argument, table) {
         PLR_TRY(check_one(argument, json_object_get(given, argument->name), error));
     }
     return PLR_OK;
@@ -123,10 +123,11 @@ plr_status arguments_check(const struct argument *table, json_t *given, plr_erro
 json_t *arguments_describe(const struct argument *table)
 {
     json_t *rows = json_array();
-    FOR_EACH_ARGUMENT(argument, table) {
-        list_add(&rows, json_pack("{ss ss sb ss}", "name", argument->name, "type",
-                                  argument->choices ? argument->choices : types[argument->type].name,
-                                  "required", argument->required, "summary", argument->summary));
+    FOR_EACH_ARGUMENT (argument, table) {
+        list_add(&rows,
+                 json_pack("{ss ss sb ss}", "name", argument->name, "type",
+                           argument->choices ? argument->choices : types[argument->type].name,
+                           "required", argument->required, "summary", argument->summary));
     }
     return rows;
 }

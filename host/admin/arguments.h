@@ -11,7 +11,7 @@ enum argument_type {
     ARGUMENT_PATH,   /* a text that names a file */
     ARGUMENT_NUMBER, /* whole, and not negative */
     ARGUMENT_FLAG,
-    ARGUMENT_LIST, /* of texts */
+    ARGUMENT_LIST,     /* of texts */
     ARGUMENT_SETTINGS, /* a list of KEY=VALUE texts */
     /* The rest are objects of changes, in which null removes a key. */
     ARGUMENT_VALUE_MAP,

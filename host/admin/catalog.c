@@ -21,7 +21,7 @@ static plr_status list_clusters(struct call *call)
     bool in_full = access_check_host(call->broker, call->actor, NULL) == PLR_OK;
     json_t *rows = json_array(), *document;
     const char *name;
-    json_object_foreach(call->broker->clusters, name, document) {
+    json_object_foreach (call->broker->clusters, name, document) {
         list_add(&rows, in_full ? named(name, document) : json_pack("{ss}", "name", name));
     }
     return return_sorted(call, rows);
@@ -46,7 +46,7 @@ static plr_status put_cluster(struct call *call, const json_t *old)
     const char *key;
     json_t *address;
     void *next;
-    json_object_foreach_safe(document, next, key, address) {
+    json_object_foreach_safe (document, next, key, address) {
         if (!json_string_length(address))
             json_object_del(document, key);
     }
@@ -80,7 +80,7 @@ static plr_status list_tenants(struct call *call)
 {
     json_t *rows = json_array(), *document;
     const char *name;
-    json_object_foreach(call->broker->tenants, name, document) {
+    json_object_foreach (call->broker->tenants, name, document) {
         if (access_check_tenant(call->broker, call->actor, plr_bytes_of(name), NULL) == PLR_OK)
             list_add(&rows, named(name, document));
     }
@@ -194,10 +194,18 @@ static plr_status delete_namespace(struct call *call)
     return namespace_delete(ns, argument_flag(call->arguments, "force"), call->error);
 }
 
-#define CLUSTER {"cluster", ARGUMENT_TEXT, "The cluster's name", .required = true}
-#define TENANT {"tenant", ARGUMENT_TEXT, "The tenant's name", .required = true}
+#define CLUSTER                                                                                    \
+    {                                                                                              \
+        "cluster", ARGUMENT_TEXT, "The cluster's name", .required = true                           \
+    }
+#define TENANT                                                                                     \
+    {                                                                                              \
+        "tenant", ARGUMENT_TEXT, "The tenant's name", .required = true                             \
+    }
 #define NAMESPACE                                                                                  \
-    {"namespace", ARGUMENT_TEXT, "TENANT/NAME, or TENANT/CLUSTER/NAME", .required = true}
+    {                                                                                              \
+        "namespace", ARGUMENT_TEXT, "TENANT/NAME, or TENANT/CLUSTER/NAME", .required = true        \
+    }
 
 static const struct argument cluster_fields[] = {
     CLUSTER,

@@ -38,7 +38,8 @@ static void send_failure(struct session *session, plr_status status, plr_bytes r
 {
     plr_error error;
     plr_fail(&error, status, "%.*s", PLR_PRINT(reason));
-    json_t *failure = json_pack("{ss ss}", "error", plr_status_name(status), "reason", error.reason);
+    json_t *failure =
+        json_pack("{ss ss}", "error", plr_status_name(status), "reason", error.reason);
     write_json(&session->line, failure);
     json_decref(failure);
     send_line(session);
@@ -148,7 +149,8 @@ static size_t line_limit(const struct admin *admin)
     return LINE_BASE_BYTES + JSON_GROWTH * (size_t)admin->broker->limits.entry_bytes;
 }
 
-static plr_status take_line(struct session *session, plr_bytes bytes, size_t *used, plr_error *error)
+static plr_status take_line(struct session *session, plr_bytes bytes, size_t *used,
+                            plr_error *error)
 {
     const uint8_t *end = memchr(bytes.data + session->scanned, '\n', bytes.len - session->scanned);
     size_t len = end ? (size_t)(end - bytes.data) : bytes.len;

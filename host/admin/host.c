@@ -8,7 +8,7 @@ static void add_listeners(json_t **listeners, const json_t *plugin)
 {
     size_t index;
     json_t *listener;
-    json_array_foreach(json_object_get(plugin, "listeners"), index, listener) {
+    json_array_foreach (json_object_get(plugin, "listeners"), index, listener) {
         json_t *row = json_pack("{sO}", "plugin", json_object_get(plugin, "name"));
         object_extend(&row, json_incref(listener));
         list_add(listeners, row);
@@ -23,7 +23,7 @@ static plr_status show_status(struct call *call)
 
     json_t *names = json_array(), *listeners = json_array(), *plugin;
     size_t index;
-    json_array_foreach(plugins, index, plugin) {
+    json_array_foreach (plugins, index, plugin) {
         list_add(&names, json_incref(json_object_get(plugin, "name")));
         add_listeners(&listeners, plugin);
     }
@@ -58,10 +58,10 @@ static const char *const rights[] = {
 
 static void list_own(void *rows, const struct operation *operation)
 {
-    list_add(rows, json_pack("{ss ss ss ss so}", "name", operation->name, "owner", "host", "needs",
-                             operation->local ? "operator" : rights[operation->needs], "summary",
-                             operation->summary, "arguments",
-                             arguments_describe(operation->arguments)));
+    list_add(rows,
+             json_pack("{ss ss ss ss so}", "name", operation->name, "owner", "host", "needs",
+                       operation->local ? "operator" : rights[operation->needs], "summary",
+                       operation->summary, "arguments", arguments_describe(operation->arguments)));
 }
 
 static void list_added(void *rows, const struct plugin_operation *operation)

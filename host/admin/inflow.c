@@ -71,7 +71,7 @@ static plr_status read_headers(struct inflow *inflow, json_t *headers, plr_error
     plr_writer_reset(&inflow->headers);
     size_t index;
     json_t *header;
-    json_array_foreach(headers, index, header) {
+    json_array_foreach (headers, index, header) {
         plr_bytes name, value;
         PLR_TRY(object_get_bytes(header, "name", &inflow->key, &name, error));
         PLR_TRY(object_get_bytes(header, "value", &inflow->value, &value, error));
@@ -157,7 +157,9 @@ plr_status inflow_open(struct session *session, json_t *arguments, plr_error *er
                               PLR_OPTIONS(plr_producer_options, .topic = {target->id}), &events,
                               part, &part->producer, error));
     }
-    session_send(session, "result", json_pack("{ss sI}", "topic", topic->name, "max_bytes", (json_int_t)session->admin->broker->limits.entry_bytes));
+    session_send(session, "result",
+                 json_pack("{ss sI}", "topic", topic->name, "max_bytes",
+                           (json_int_t)session->admin->broker->limits.entry_bytes));
     return PLR_OK;
 }
 

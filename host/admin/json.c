@@ -129,7 +129,8 @@ plr_status object_get_bytes(const json_t *object, const char *key, plr_writer *s
 
     if (encoded) {
         plr_writer_reset(scratch);
-        PLR_TRY(decode_base64(base64_key, plr_bytes_of(json_string_value(encoded)), scratch, error));
+        PLR_TRY(
+            decode_base64(base64_key, plr_bytes_of(json_string_value(encoded)), scratch, error));
         *bytes = plr_writer_bytes(scratch);
         return PLR_OK;
     }

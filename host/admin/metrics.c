@@ -103,7 +103,7 @@ static void add_topic(struct topic_totals *totals, const struct topic *topic)
         totals->producers++;
 
     const struct subscription *subscription;
-    DL_FOREACH(topic->subscriptions, subscription) {
+    DL_FOREACH (topic->subscriptions, subscription) {
         totals->subscriptions++;
         totals->backlog += subscription_backlog(subscription);
         for (const struct consumer *each = subscription->consumers; each; each = each->next)
@@ -163,7 +163,7 @@ plr_status show_metrics(struct call *call)
 
     plr_writer text = {0};
     struct family *family, *next;
-    HASH_ITER(hh, all.families, family, next) {
+    HASH_ITER (hh, all.families, family, next) {
         all.failed |= family->text.failed;
         plr_write_bytes(&text, plr_writer_bytes(&family->text));
         HASH_DEL(all.families, family);

@@ -105,7 +105,8 @@ plr_status outflow_ack(struct session *session, json_t *position, plr_error *err
 {
     struct outflow *outflow = session->outflow;
     if (!outflow || !outflow->client_acks)
-        return plr_fail(error, PLR_E_INVALID, "an \"ack\" must follow \"consume\" of a subscription");
+        return plr_fail(error, PLR_E_INVALID,
+                        "an \"ack\" must follow \"consume\" of a subscription");
 
     json_int_t partition, entry, record, records;
     bool sound = !json_unpack(position, "[IIII!]", &partition, &entry, &record, &records) &&

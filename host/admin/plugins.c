@@ -35,7 +35,8 @@ static plr_status submit(struct call *call, enum order_kind kind)
         .adopt = argument_flag(arguments, "adopt"),
         .disconnect = argument_flag(arguments, "disconnect"),
     };
-    plr_status status = loader_submit(call->admin->loader, &order, on_order_done, call, call->error);
+    plr_status status =
+        loader_submit(call->admin->loader, &order, on_order_done, call, call->error);
     if (status == PLR_OK)
         call_hold(call);
     free(assignments);
@@ -59,11 +60,16 @@ static plr_status unload_plugin(struct call *call)
     return submit(call, ORDER_UNLOAD);
 }
 
-#define PLUGIN {"plugin", ARGUMENT_TEXT, "The plugin's name", .required = true}
+#define PLUGIN                                                                                     \
+    {                                                                                              \
+        "plugin", ARGUMENT_TEXT, "The plugin's name", .required = true                             \
+    }
 #define ORDER_ARGUMENTS                                                                            \
-    {"set", ARGUMENT_SETTINGS, .summary = "A setting of its own, kept until it is unloaded"},   \
+    {"set", ARGUMENT_SETTINGS, .summary = "A setting of its own, kept until it is unloaded"},      \
         {"adopt", ARGUMENT_FLAG, .summary = "Let its rules capture topics that exist"},            \
-        {"force", ARGUMENT_FLAG, .summary = "Let its rules keep less of their topics' data"}
+    {                                                                                              \
+        "force", ARGUMENT_FLAG, .summary = "Let its rules keep less of their topics' data"         \
+    }
 
 const struct operation plugin_operations[] = {
     {

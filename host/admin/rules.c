@@ -32,10 +32,14 @@ static plr_status forget_owner(struct call *call)
     {"text", ARGUMENT_TEXT, "A local name, or its start or end", .required = true},                \
         {"match", ARGUMENT_TEXT, "How the text is compared with a name",                           \
          .choices = "full-quality|prefix|suffix"},                                                 \
-        {"scope", ARGUMENT_TEXT, .summary = "One tenant or namespace; by default all"}
+    {                                                                                              \
+        "scope", ARGUMENT_TEXT, .summary = "One tenant or namespace; by default all"               \
+    }
 #define ENDING_ARGUMENTS                                                                           \
     {"delete_topics", ARGUMENT_FLAG, .summary = "Delete the topics that it covers"},               \
-        {"release_topics", ARGUMENT_FLAG, .summary = "Make those topics ordinary"}
+    {                                                                                              \
+        "release_topics", ARGUMENT_FLAG, .summary = "Make those topics ordinary"                   \
+    }
 
 const struct operation rule_operations[] = {
     {

@@ -47,7 +47,7 @@ static json_t *client_row(const char *name, const struct topic *part, const stru
 static void add_producers(json_t **rows, const struct topic *part)
 {
     const struct producer *producer;
-    DL_FOREACH(part->producers, producer) {
+    DL_FOREACH (part->producers, producer) {
         json_t *row = client_row(producer->name, part, producer->actor, producer->opened_at,
                                  producer->traffic, producer->details);
         object_set(&row, "mode", json_string(producer_modes[producer->mode]));
@@ -107,7 +107,7 @@ static void add_share(json_t **row, const struct subscription *subscription)
 
     json_t *consumers = json_incref(json_object_get(*row, "consumers"));
     const struct consumer *consumer;
-    DL_FOREACH(subscription->consumers, consumer) {
+    DL_FOREACH (subscription->consumers, consumer) {
         add_count(row, "unacked", consumer->unacked);
         list_add(&consumers, consumer_row(consumer));
     }
@@ -115,8 +115,8 @@ static void add_share(json_t **row, const struct subscription *subscription)
 }
 
 /* `by_name` has the rows that earlier parts began. A nameless subscription has a row to itself. */
-static void add_subscription(json_t **rows, json_t *by_name, const struct subscription *subscription,
-                             bool with_cursor)
+static void add_subscription(json_t **rows, json_t *by_name,
+                             const struct subscription *subscription, bool with_cursor)
 {
     json_t *begun = json_object_get(by_name, subscription->name);
     json_t *row = begun ? json_incref(begun) : empty_subscription_row(subscription);
@@ -139,7 +139,7 @@ json_t *subscription_stats(struct topic *topic)
     json_t *rows = json_array(), *by_name = json_object();
     for (uint32_t i = 0; i < topic_part_count(topic); i++) {
         const struct subscription *subscription;
-        DL_FOREACH(topic_part(topic, i)->subscriptions, subscription) {
+        DL_FOREACH (topic_part(topic, i)->subscriptions, subscription) {
             add_subscription(&rows, by_name, subscription, !topic->partition_count);
         }
     }
@@ -169,10 +169,10 @@ static void add_totals(json_t **stats, const struct topic *part)
 
 json_t *topic_stats(struct topic *topic, bool per_partition)
 {
-    json_t *stats =
-        json_pack("{ss so sb sb sb}", "name", topic->name, "partitions",
-                  count_of(topic->partition_count), "system", topic->rule != NULL, "terminated",
-                  topic->terminated, "deduplication", topic_policy(topic, POLICY_DEDUPLICATION) != 0);
+    json_t *stats = json_pack("{ss so so sb sb sb}", "name", topic->name, "id", count_of(topic->id),
+                              "partitions", count_of(topic->partition_count), "system",
+                              topic->rule != NULL, "terminated", topic->terminated, "deduplication",
+                              topic_policy(topic, POLICY_DEDUPLICATION) != 0);
     json_t *producers = json_array();
     for (uint32_t i = 0; i < topic_part_count(topic); i++) {
         add_totals(&stats, topic_part(topic, i));

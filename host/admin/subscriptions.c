@@ -140,7 +140,7 @@ static plr_status start_search(struct call *call, struct topic *part, plr_read_b
 void searches_cancel(struct admin *admin)
 {
     struct search *search, *next;
-    DL_FOREACH_SAFE(admin->searches, search, next) {
+    DL_FOREACH_SAFE (admin->searches, search, next) {
         read_cancel(search->read);
         end_search(search, plr_fail(search->call->error, PLR_E_CLOSED, "the host is stopping"));
     }
@@ -157,7 +157,8 @@ static plr_status check_position(struct call *call, const struct topic *topic, b
         return plr_fail(call->error, PLR_E_INVALID, "\"record\" needs \"entry\"");
     if (argument_given(given, "entry") && topic->partition_count)
         return plr_fail(call->error, PLR_E_UNSUPPORTED,
-                        "an entry belongs to one partition of %s: name that partition", topic->name);
+                        "an entry belongs to one partition of %s: name that partition",
+                        topic->name);
     return PLR_OK;
 }
 
@@ -220,8 +221,8 @@ static plr_status create_subscription(struct call *call)
     }
     if (created)
         return PLR_OK;
-    return plr_fail(call->error, PLR_E_EXISTS, "%s already has a subscription \"%.*s\"", topic->name,
-                    PLR_PRINT(name_given(call)));
+    return plr_fail(call->error, PLR_E_EXISTS, "%s already has a subscription \"%.*s\"",
+                    topic->name, PLR_PRINT(name_given(call)));
 }
 
 static plr_status delete_subscription(struct call *call)
@@ -275,8 +276,9 @@ static plr_status skip_entries(struct call *call)
         return plr_fail(call->error, PLR_E_INVALID, "give either \"count\" or \"all\"");
     PLR_TRY(call_return(call, json_pack("{si}", "skipped", 0)));
 
-    uint64_t left = argument_flag(call->arguments, "all") ? UINT64_MAX
-                                                          : argument_number(call->arguments, "count");
+    uint64_t left = argument_flag(call->arguments, "all")
+                        ? UINT64_MAX
+                        : argument_number(call->arguments, "count");
     for (uint32_t i = 0; i < topic_part_count(topic); i++) {
         struct subscription *subscription = subscription_on(call, topic_part(topic, i));
         if (!subscription)
@@ -296,7 +298,7 @@ static plr_status expire_before(struct call *call, struct topic *part, uint64_t 
     bool all = !name_given(call).data;
     const struct subscription *chosen = all ? NULL : subscription_on(call, part);
     struct subscription *subscription;
-    DL_FOREACH(part->subscriptions, subscription) {
+    DL_FOREACH (part->subscriptions, subscription) {
         if (all ? subscription->durable && !subscription->owner : subscription == chosen) {
             PLR_TRY(check_owner(call, subscription));
             PLR_TRY(skip_to(call, subscription, entry));
@@ -335,16 +337,19 @@ static plr_status find_position(struct call *call)
         uint64_t backlog = subscription ? subscription_backlog(subscription) : 0;
         if (nth <= backlog)
             return call_return(
-                call, json_pack("{ss si so}", "topic", part->name, "partition", part->partition,
-                                "entry",
-                                count_of(cursor_nth_unacked(&subscription->cursor, nth - 1))));
+                call,
+                json_pack("{ss si so}", "topic", part->name, "partition", part->partition, "entry",
+                          count_of(cursor_nth_unacked(&subscription->cursor, nth - 1))));
         nth -= backlog;
     }
     return plr_fail(call->error, PLR_E_NOT_FOUND, "the backlog is shorter than that");
 }
 
 #define SUBSCRIPTION                                                                               \
-    TOPIC_ARGUMENT, {"subscription", ARGUMENT_TEXT, "The subscription's name", .required = true}
+    TOPIC_ARGUMENT,                                                                                \
+    {                                                                                              \
+        "subscription", ARGUMENT_TEXT, "The subscription's name", .required = true                 \
+    }
 
 static const struct argument positioned[] = {
     SUBSCRIPTION,

@@ -25,7 +25,7 @@ static plr_status list_topics(struct call *call)
 
     json_t *rows = json_array();
     const struct topic *topic;
-    DL_FOREACH(ns->topics, topic) {
+    DL_FOREACH (ns->topics, topic) {
         if ((system || !topic->rule) && call_may_see(call, topic))
             list_add(&rows, topic_row(topic));
     }
@@ -77,7 +77,8 @@ static plr_status apply_fields(struct call *call, struct topic *topic)
     if (!fields)
         return plr_fail_memory(call->error);
     json_object_del(fields, "partitions");
-    plr_status status = json_object_size(fields) ? topic_update(topic, fields, call->error) : PLR_OK;
+    plr_status status =
+        json_object_size(fields) ? topic_update(topic, fields, call->error) : PLR_OK;
     json_decref(fields);
     return status;
 }
@@ -154,8 +155,9 @@ static plr_status terminate_topic(struct call *call)
     json_t *rows = json_array();
     for (uint32_t i = 0; i < topic_part_count(topic); i++) {
         const struct topic *part = topic_part(topic, i);
-        list_add(&rows, json_pack("{ss si so}", "name", part->name, "partition", part->partition,
-                                  "end_entry", count_of(part->tail.entry)));
+        list_add(&rows,
+                 json_pack("{ss so si so}", "name", part->name, "id", count_of(part->id),
+                           "partition", part->partition, "end_entry", count_of(part->tail.entry)));
     }
     return call_return(call, rows);
 }
@@ -192,11 +194,15 @@ static plr_status show_compaction(struct call *call)
             failure = part->compaction->last_failure;
     }
     const char *state = running ? "running" : failure ? "failed" : has_run ? "done" : "not-run";
-    return call_return(call, json_pack("{ss so}", "state", state, "failure", text_or_null(failure)));
+    return call_return(call,
+                       json_pack("{ss so}", "state", state, "failure", text_or_null(failure)));
 }
 
 #define TOPIC_FIELDS                                                                               \
-    POLICY_ARGUMENTS, {"properties", ARGUMENT_TEXT_MAP, .summary = "Notes of your own"}
+    POLICY_ARGUMENTS,                                                                              \
+    {                                                                                              \
+        "properties", ARGUMENT_TEXT_MAP, .summary = "Notes of your own"                            \
+    }
 
 const struct operation topic_operations[] = {
     {

@@ -128,8 +128,8 @@ static plr_status open_message(const json_t *message, const char *kind, json_t *
     return PLR_OK;
 }
 
-static plr_status receive_one(struct client *client, const char *kind, int timeout_ms, json_t **body,
-                          plr_error *error)
+static plr_status receive_one(struct client *client, const char *kind, int timeout_ms,
+                              json_t **body, plr_error *error)
 {
     while (!client_has_message(client))
         PLR_TRY(exchange(client, timeout_ms, error));
@@ -155,9 +155,9 @@ plr_status client_receive(struct client *client, const char *kind, int timeout_m
 plr_status client_call(struct client *client, const char *operation, json_t *arguments,
                        json_t **result, plr_error *error)
 {
-    PLR_TRY(queue_message(client,
-                          json_pack("{so sO*}", "operation", json_string_nocheck(operation),
-                                    "arguments", arguments),
-                          error));
+    PLR_TRY(queue_message(
+        client,
+        json_pack("{so sO*}", "operation", json_string_nocheck(operation), "arguments", arguments),
+        error));
     return client_receive(client, "result", CLIENT_NO_TIMEOUT, result, error);
 }

@@ -1,8 +1,13 @@
 #include "cli/remote.h"
 
-#define OPERATION(...) &(const struct command){.words = __VA_ARGS__}
+#define OPERATION(...)                                                                             \
+    &(const struct command)                                                                        \
+    {                                                                                              \
+        .words = __VA_ARGS__                                                                       \
+    }
 
-#define PLUGIN_COLUMNS "name,version,generation,connections,listeners.address,rules,resident,last_reload"
+#define PLUGIN_COLUMNS                                                                             \
+    "name,version,generation,connections,listeners.address,rules,resident,last_reload"
 
 extern const struct command serve_command, name_command, produce_command, consume_command,
     call_command, verify_command, plugin_new_command, plugin_check_command, token_key_command, token_create_command;
@@ -14,13 +19,16 @@ const struct command *const commands[] = {
     &name_command,
 
     OPERATION("plugin list", .columns = PLUGIN_COLUMNS),
-    OPERATION("plugin load", .operands = "plugin|file", .columns = PLUGIN_COLUMNS, .run = load_plugin),
+    OPERATION("plugin load", .operands = "plugin|file", .columns = PLUGIN_COLUMNS,
+              .run = load_plugin),
     OPERATION("plugin reload", .operands = "plugin [file]", .columns = PLUGIN_COLUMNS),
     OPERATION("plugin unload", .operands = "plugin", .columns = ""),
     &plugin_new_command,
     &plugin_check_command,
 
-    OPERATION("system-topic list", .columns = "owner,text,match,scope,clients,storage,creation,replicated,dormant,topics"),
+    OPERATION("system-topic list",
+              .columns =
+                  "owner,text,match,scope,clients,storage,creation,replicated,dormant,topics"),
     OPERATION("system-topic match", .operands = "topic", .run = match_system_topic),
     OPERATION("system-topic add", .operands = "text"),
     OPERATION("system-topic remove", .operands = "text"),
@@ -56,7 +64,8 @@ const struct command *const commands[] = {
     OPERATION("topic compaction", .operands = "topic"),
     OPERATION("topic delete", .operands = "topic"),
 
-    OPERATION("subscription list", .operands = "topic", .columns = "name,type,durable,private_to,backlog,unacked,consumers,stalled"),
+    OPERATION("subscription list", .operands = "topic",
+              .columns = "name,type,durable,private_to,backlog,unacked,consumers,stalled"),
     OPERATION("subscription create", .operands = "topic subscription"),
     OPERATION("subscription seek", .operands = "topic subscription"),
     OPERATION("subscription skip", .operands = "topic subscription"),

@@ -113,7 +113,8 @@ const struct command consume_command = {
     .words = "consume",
     .operands = "topic",
     .summary = "Print a topic's messages, one a line, as they come",
-    .arguments = ARGUMENTS(OUTFLOW_ARGUMENTS, {"timeout", ARGUMENT_NUMBER,
-                                               .summary = "Stop after this many seconds with none"}),
+    .arguments =
+        ARGUMENTS(OUTFLOW_ARGUMENTS, {"timeout", ARGUMENT_NUMBER,
+                                      .summary = "Stop after this many seconds with none"}),
     .run = consume,
 };

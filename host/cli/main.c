@@ -82,7 +82,8 @@ static const char *default_data_dir(char path[static PATH_MAX])
     if (variable("XDG_DATA_HOME"))
         snprintf(path, PATH_MAX, "%s/plerion", variable("XDG_DATA_HOME"));
     else
-        snprintf(path, PATH_MAX, "%s/.local/share/plerion", variable("HOME") ? variable("HOME") : ".");
+        snprintf(path, PATH_MAX, "%s/.local/share/plerion",
+                 variable("HOME") ? variable("HOME") : ".");
     return path;
 }
 

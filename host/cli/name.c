@@ -49,7 +49,7 @@ static plr_status print_rows(const struct invocation *invocation, json_t *rows, 
     plr_status status = PLR_OK;
     size_t index, shown = 0;
     json_t *row;
-    json_array_foreach(rows, index, row) {
+    json_array_foreach (rows, index, row) {
         if (!argument_flag(row, "valid")) {
             print_failure(argument_text(row, "reason"));
             status = fail_quietly(error, PLR_E_INVALID);
@@ -71,7 +71,7 @@ static plr_status show_names(const struct invocation *invocation, plr_error *err
 
     json_t *rows = json_array(), *input;
     size_t index;
-    json_array_foreach(json_object_get(invocation->arguments, "name"), index, input) {
+    json_array_foreach (json_object_get(invocation->arguments, "name"), index, input) {
         list_add(&rows, examine(json_string_value(input), registry));
     }
     plr_registry_free(registry);

@@ -175,9 +175,10 @@ static void take(const struct parser *parser, const struct slot *slot, const cha
     json_t *arguments = parser->invocation->arguments;
     json_t *earlier = json_object_get(arguments, slot->argument->name);
     json_t *value = value_of(slot, text, state);
-    int failed = json_is_array(earlier)    ? json_array_extend(earlier, value)
-                 : json_is_object(earlier) ? json_object_update(earlier, value)
-                                           : json_object_set(arguments, slot->argument->name, value);
+    int failed = json_is_array(earlier) ? json_array_extend(earlier, value)
+                 : json_is_object(earlier)
+                     ? json_object_update(earlier, value)
+                     : json_object_set(arguments, slot->argument->name, value);
     json_decref(value);
     if (failed)
         argp_failure(state, EXIT_REFUSED, ENOMEM, "%s", slot->word);
@@ -311,7 +312,7 @@ void parse_command_line(struct invocation *invocation, int argc, char **argv)
 {
     const struct command *command = invocation->command;
     struct parser parser = {.invocation = invocation};
-    FOR_EACH_ARGUMENT(argument, command->arguments) {
+    FOR_EACH_ARGUMENT (argument, command->arguments) {
         struct slot *slot = &parser.slots[parser.slot_count++];
         *slot = (struct slot){.argument = argument, .required = argument->required};
         name_option(slot);

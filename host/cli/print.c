@@ -97,8 +97,8 @@ static size_t put_scalar(FILE *to, plr_bytes key, const json_t *value)
     if (json_is_integer(value) && names_a_time(key))
         return put(to, format_time(json_integer_value(value), text));
     if (json_is_number(value))
-        return put_text(
-            to, plr_bytes_at(text, json_dumpb(value, text, sizeof text, JSON_ENCODE_ANY)));
+        return put_text(to,
+                        plr_bytes_at(text, json_dumpb(value, text, sizeof text, JSON_ENCODE_ANY)));
     return put(to, "-");
 }
 
@@ -114,7 +114,7 @@ static size_t put_list(FILE *to, json_t *list, plr_bytes item_key)
     }
     size_t width = 0, index;
     json_t *item;
-    json_array_foreach(list, index, item) {
+    json_array_foreach (list, index, item) {
         if (item_key.len)
             item = json_object_getn(item, (const char *)item_key.data, item_key.len);
         width += put(to, index ? "," : "");
@@ -130,7 +130,7 @@ static size_t put_pairs(FILE *to, json_t *object)
     size_t width = 0;
     const char *key;
     json_t *value;
-    json_object_foreach(object, key, value) {
+    json_object_foreach (object, key, value) {
         width += put(to, width ? " " : "");
         width += put(to, key);
         width += put(to, "=");
@@ -215,15 +215,15 @@ static bool fit_table(json_t *rows, struct table *table)
     json_t *first = json_array_get(rows, 0), *row, *value;
     const char *key;
     size_t index;
-    json_array_foreach(rows, index, row) {
+    json_array_foreach (rows, index, row) {
         if (json_object_size(row) != json_object_size(first))
             return false;
-        json_object_foreach(row, key, value) {
+        json_object_foreach (row, key, value) {
             if (needs_lines(value) || !json_object_get(first, key))
                 return false;
         }
     }
-    json_object_foreach(first, key, value) {
+    json_object_foreach (first, key, value) {
         if (table->count == COLUMNS_MAX || key[strspn(key, "abcdefghijklmnopqrstuvwxyz_")])
             return false;
         table->keys[table->count++] = plr_bytes_of(key);
@@ -238,11 +238,11 @@ static void print_object(json_t *object, int indent)
     const char *key;
     json_t *value;
     size_t key_width = 0;
-    json_object_foreach(object, key, value) {
+    json_object_foreach (object, key, value) {
         if (put(NULL, key) > key_width)
             key_width = put(NULL, key);
     }
-    json_object_foreach(object, key, value) {
+    json_object_foreach (object, key, value) {
         printf("%*s", indent, "");
         size_t width = put(stdout, key);
         if (needs_lines(value)) {

@@ -38,8 +38,8 @@ static plr_status await_receipts(struct production *production, uint64_t may_rem
 static plr_status refuse_size(struct production *production, plr_error *error)
 {
     PLR_TRY(await_receipts(production, 0, error));
-    return plr_fail(error, PLR_E_LIMIT,
-                    "a message is over the host's limit of %" PRIu64 " bytes", production->max_bytes);
+    return plr_fail(error, PLR_E_LIMIT, "a message is over the host's limit of %" PRIu64 " bytes",
+                    production->max_bytes);
 }
 
 static plr_status send_message(struct production *production, plr_bytes value, plr_error *error)
@@ -93,7 +93,8 @@ static plr_status send_whole_lines(struct production *production, size_t from, p
     size_t start = 0;
     for (uint8_t *end; (end = memchr(input->data + from, '\n', input->len - from)); start = from) {
         from = (size_t)(end - input->data) + 1;
-        PLR_TRY(send_message(production, plr_bytes_at(input->data + start, from - 1 - start), error));
+        PLR_TRY(
+            send_message(production, plr_bytes_at(input->data + start, from - 1 - start), error));
     }
     input->len -= start;
     memmove(input->data, input->data + start, input->len);
@@ -132,7 +133,7 @@ static plr_status send_all(struct production *production, plr_error *error)
     size_t index;
     if (file)
         PLR_TRY(send_file(production, file, error));
-    json_array_foreach(messages, index, message) {
+    json_array_foreach (messages, index, message) {
         PLR_TRY(send_message(production, plr_bytes_of(json_string_value(message)), error));
     }
     if (!file && !messages)
@@ -144,7 +145,7 @@ static json_t *headers_given(const json_t *arguments)
 {
     json_t *headers = json_array(), *value;
     const char *name;
-    json_object_foreach(json_object_get(arguments, "headers"), name, value) {
+    json_object_foreach (json_object_get(arguments, "headers"), name, value) {
         json_t *header = json_object();
         object_set_bytes(&header, "name", plr_bytes_of(name));
         object_set_bytes(&header, "value",
@@ -159,9 +160,9 @@ static plr_status produce_on(struct production *production, const struct invocat
 {
     struct client *client = &production->client;
     json_t *opened;
-    PLR_TRY(client_queue(client, "produce",
-                         json_pack("{sO}", "topic", json_object_get(invocation->arguments, "topic")),
-                         error));
+    PLR_TRY(client_queue(
+        client, "produce",
+        json_pack("{sO}", "topic", json_object_get(invocation->arguments, "topic")), error));
     PLR_TRY(client_receive(client, "result", CLIENT_NO_TIMEOUT, &opened, error));
     production->max_bytes = argument_number(opened, "max_bytes");
 
@@ -193,13 +194,14 @@ const struct command produce_command = {
     .words = "produce",
     .operands = "topic [message...]",
     .summary = "Write messages to a topic: those given, or each line of standard input",
-    .arguments = ARGUMENTS(
-        TOPIC_ARGUMENT, {"message", ARGUMENT_LIST, .summary = "One message"},
-        {"file", ARGUMENT_PATH, .summary = "Send a whole file as one message"},
-        {"key", ARGUMENT_TEXT, .summary = "The messages' key"},
-        {"key_separator", ARGUMENT_TEXT, .summary = "What comes before this in a message is its key"},
-        {"headers", ARGUMENT_TEXT_MAP, .summary = "A header for each message"},
-        {"empty_is_null", ARGUMENT_FLAG,
-         .summary = "Send an empty value as null, which deletes its key in compaction"}),
+    .arguments =
+        ARGUMENTS(TOPIC_ARGUMENT, {"message", ARGUMENT_LIST, .summary = "One message"},
+                  {"file", ARGUMENT_PATH, .summary = "Send a whole file as one message"},
+                  {"key", ARGUMENT_TEXT, .summary = "The messages' key"},
+                  {"key_separator", ARGUMENT_TEXT,
+                   .summary = "What comes before this in a message is its key"},
+                  {"headers", ARGUMENT_TEXT_MAP, .summary = "A header for each message"},
+                  {"empty_is_null", ARGUMENT_FLAG,
+                   .summary = "Send an empty value as null, which deletes its key in compaction"}),
     .run = produce,
 };

@@ -49,7 +49,7 @@ static void log_ready(plr_server *server, const struct invocation *invocation)
     plr_writer line = {0};
     plr_write_text(&line, "ready: Plerion %s", PLERION_VERSION);
     size_t index;
-    json_array_foreach(json_object_get(status, "listeners"), index, listener) {
+    json_array_foreach (json_object_get(status, "listeners"), index, listener) {
         plr_write_text(&line, ", %s on %s", argument_text(listener, "plugin"),
                        argument_text(listener, "address"));
     }
