@@ -1,0 +1,26 @@
+# Debian's package has no pkg-config file.
+http_parser = cc.find_library('http_parser', has_headers: 'http_parser.h', required: false)
+admin_can_build = pulsar_wire.found() and http_parser.found()
+if get_option('admin').require(admin_can_build, error_message: pulsar_wire_needs + ', and http-parser').allowed()
+  bundled += {
+    'admin': {
+      'sources': files(
+        'admin.c',
+        'call.c',
+        'catalog.c',
+        'host.c',
+        'http.c',
+        'json.c',
+        'peek.c',
+        'permissions.c',
+        'policies.c',
+        'router.c',
+        'schemas.c',
+        'stats.c',
+        'subscriptions.c',
+        'topics.c',
+      ),
+      'dependencies': [pulsar_wire, http_parser, jansson],
+    },
+  }
+endif

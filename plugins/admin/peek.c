@@ -1,0 +1,177 @@
+#include "peek.h"
+
+#include "pulsar_entry.h"
+#include "router.h"
+
+#include <openssl/evp.h>
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define PAYLOAD_MAX (32 << 20)
+
+/* Asking */
+
+static plr_status open_topic(struct call *call, const char *name, plr_topic *topic)
+{
+    return call->host->topics->open(call->host, call->conn, plr_bytes_of(name), 0, topic);
+}
+
+static plr_status start_read(struct call *call, plr_topic topic, uint64_t entry)
+{
+    PLR_TRY(call->host->entries->read(
+        call->host, PLR_OPTIONS(plr_read, .from = entry, .topic = topic, .client = call->conn,
+                                .format = PULSAR_FORMAT, .max_entries = 1, .tag = entry)));
+    call->waiting = true;
+    return PLR_E_AGAIN;
+}
+
+static plr_status peek_backlog(struct call *call)
+{
+    json_int_t nth;
+    json_t *position;
+    plr_topic topic;
+    PLR_TRY(call_number(call, call->path, "position", &nth));
+    PLR_TRY(call_ask(call, "subscription.position", &position, "{ss sI}", "subscription",
+                     call_path(call, "subscription"), "nth", nth));
+    PLR_TRY(open_topic(call, text_at(position, "topic"), &topic));
+    return start_read(call, topic, (uint64_t)number_at(position, "entry"));
+}
+
+static plr_status peek_by_id(struct call *call)
+{
+    json_int_t ledger, entry;
+    plr_topic topic;
+    PLR_TRY(call_number(call, call->path, "ledger", &ledger));
+    PLR_TRY(call_number(call, call->path, "entry", &entry));
+    PLR_TRY(open_topic(call, text_at(call->subject, "topic"), &topic));
+    if ((uint64_t)ledger != topic.id)
+        return call_refuse(call, 404, "the topic has no ledger %lld", ledger);
+    return start_read(call, topic, (uint64_t)entry);
+}
+
+/* Answering */
+
+static bool fits_a_header(plr_bytes text)
+{
+    for (size_t i = 0; i < text.len; i++)
+        if (text.data[i] < ' ' || text.data[i] > '~')
+            return false;
+    return !text.len || (text.data[0] != ' ' && text.data[text.len - 1] != ' ');
+}
+
+static void add_text(plr_writer *headers, const char *name, plr_bytes text)
+{
+    if (text.len && fits_a_header(text))
+        plr_write_text(headers, "X-Pulsar-%s: %.*s\r\n", name, PLR_PRINT(text));
+}
+
+static void add_base64(plr_writer *headers, const char *name, plr_bytes bytes)
+{
+    if (!bytes.len)
+        return;
+    plr_write_text(headers, "X-Pulsar-%s: ", name);
+    /* The line's end takes the place of OpenSSL's terminator. */
+    uint8_t *text = plr_write_space(headers, (bytes.len + 2) / 3 * 4 + 2);
+    if (text)
+        memcpy(text + EVP_EncodeBlock(text, bytes.data, (int)bytes.len), (char[]){'\r', '\n'}, 2);
+}
+
+static void add_time(plr_writer *headers, const char *name, int64_t time)
+{
+    json_t *text = time_of(time);
+    headers->failed |= !text;
+    add_text(headers, name, plr_bytes_of(json_string_value(text)));
+    json_decref(text);
+}
+
+static void add_key(plr_writer *headers, const PulsarMetadata *metadata)
+{
+    plr_bytes key = pulsar_bytes(metadata->key);
+    if (fits_a_header(key))
+        add_text(headers, "partition-key", key);
+    else
+        add_base64(headers, "partition-key", key);
+    if (metadata->key_is_base64 || !fits_a_header(key))
+        add_text(headers, "partition-key-b64-encoded", plr_bytes_of("true"));
+}
+
+static void add_properties(plr_writer *headers, const PulsarMetadata *metadata)
+{
+    json_t *properties = json_object();
+    for (size_t i = 0; i < metadata->n_properties; i++) {
+        json_t *key = text_of(pulsar_bytes(metadata->properties[i]->key));
+        object_set(&properties, json_string_value(key),
+                   text_of(pulsar_bytes(metadata->properties[i]->value)));
+        json_decref(key);
+    }
+    char *text = json_dumps(properties, JSON_COMPACT | JSON_ENSURE_ASCII);
+    json_decref(properties);
+    headers->failed |= !text;
+
+    /* DEL is the one control character that JSON leaves as it is. */
+    plr_write_text(headers, "X-Pulsar-PROPERTY: ");
+    for (const char *at = text; at && *at; at++)
+        plr_write_bytes(headers, *at == 0x7f ? plr_bytes_of("\\u007f") : plr_bytes_at(at, 1));
+    plr_write_text(headers, "\r\n");
+    free(text);
+}
+
+static void add_metadata(plr_writer *headers, const PulsarMetadata *metadata)
+{
+    add_time(headers, "publish-time", metadata->publish_time);
+    if (metadata->event_time > 0)
+        add_time(headers, "event-time", metadata->event_time);
+    if (metadata->deliver_at > 0)
+        add_time(headers, "deliver-at-time", metadata->deliver_at);
+    if (metadata->has_batch_size)
+        plr_write_text(headers, "X-Pulsar-num-batch-message: %d\r\n", metadata->batch_size);
+    if (metadata->null_value)
+        add_text(headers, "null-value", plr_bytes_of("true"));
+    plr_write_text(headers, "X-Pulsar-sequence-id: %" PRId64 "\r\n", metadata->sequence_id);
+    add_text(headers, "producer-name", pulsar_bytes(metadata->producer_name));
+    add_text(headers, "replicated-from", pulsar_bytes(metadata->replicated_from));
+    add_base64(headers, "Base64-ordering-key", pulsar_bytes(metadata->ordering_key));
+    add_base64(headers, "Base64-schema-version-b64encoded", pulsar_bytes(metadata->schema_version));
+    add_key(headers, metadata);
+    add_properties(headers, metadata);
+}
+
+static plr_status reply_with(struct call *call, plr_topic topic, const plr_entry *stored,
+                             struct pulsar_arena *arena, plr_writer *space)
+{
+    plr_error *error = call->host->error;
+    struct pulsar_entry entry;
+    if (stored->format == PULSAR_FORMAT) {
+        PLR_TRY(pulsar_entry_read(arena, stored->bytes, &entry, error));
+        PLR_TRY(pulsar_entry_decompress(&entry, PAYLOAD_MAX, space, error));
+    } else {
+        PLR_TRY(pulsar_entry_from_plain(arena, stored, SIZE_MAX, space, &entry, error));
+    }
+    plr_write_text(&call->response.headers, "X-Pulsar-Message-ID: %" PRIu64 ":%" PRIu64 "\r\n",
+                   topic.id, stored->id);
+    add_metadata(&call->response.headers, entry.metadata);
+    return call_reply_text(call, "application/octet-stream", entry.payload);
+}
+
+plr_status peek_reply(struct call *call, const plr_read_result *result)
+{
+    if (result->status != PLR_OK)
+        return plr_fail(call->host->error, result->status, "%s", result->reason);
+    if (!result->count || result->entries[0]->id != result->tag)
+        return call_refuse(call, 404, "the topic has no entry %" PRIu64, result->tag);
+
+    struct pulsar_arena arena;
+    plr_writer space = {0};
+    pulsar_arena_init(&arena);
+    plr_status status = reply_with(call, result->topic, result->entries[0], &arena, &space);
+    pulsar_arena_reset(&arena);
+    plr_writer_free(&space);
+    return status;
+}
+
+const struct route peek_routes[] = {
+    {"GET", AT_TOPIC, "/subscription/{subscription}/position/{position}", .handle = peek_backlog},
+    {"GET", AT_TOPIC, "/ledger/{ledger}/entry/{entry}", .handle = peek_by_id},
+    {0},
+};

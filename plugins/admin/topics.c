@@ -1,0 +1,240 @@
+/* Routes for topics and their partitions. */
+#include "router.h"
+
+/* Listing */
+
+enum { PERSISTENT = 1, NON_PERSISTENT = 2 };
+
+/* Either the partitioned topics, or all that hold entries: plain topics and single partitions. */
+static plr_status list_topics(struct call *call, int domains, bool partitioned)
+{
+    json_t *rows, *row;
+    PLR_TRY(call_ask(call, "topic.list", &rows, "{sb}", "system",
+                     call_flag(call, "includeSystemTopic")));
+    json_t *names = json_array();
+    size_t index;
+    json_array_foreach (rows, index, row)
+        if (domains & (flag_at(row, "persistent") ? PERSISTENT : NON_PERSISTENT) &&
+            (number_at(row, "partitions") > 0) == partitioned)
+            list_add(&names, json_incref(json_object_get(row, "name")));
+    return call_reply(call, names);
+}
+
+static int domain_of(const struct call *call)
+{
+    return text_is(call->path, "domain", "persistent") ? PERSISTENT : NON_PERSISTENT;
+}
+
+static plr_status list_domain(struct call *call)
+{
+    return list_topics(call, domain_of(call), false);
+}
+
+static plr_status list_partitioned(struct call *call)
+{
+    return list_topics(call, domain_of(call), true);
+}
+
+static plr_status list_by_mode(struct call *call)
+{
+    if (!call_query(call, "mode") || text_is(call->query, "mode", "PERSISTENT"))
+        return list_topics(call, PERSISTENT, false);
+    if (text_is(call->query, "mode", "NON_PERSISTENT"))
+        return list_topics(call, NON_PERSISTENT, false);
+    if (text_is(call->query, "mode", "ALL"))
+        return list_topics(call, PERSISTENT | NON_PERSISTENT, false);
+    return call_refuse(call, 412, "mode must be PERSISTENT, NON_PERSISTENT or ALL");
+}
+
+/* Creating and deleting */
+
+static plr_status create_topic(struct call *call)
+{
+    return call_ask(call, "topic.create", NULL, "{sO*}", "properties",
+                    is_blank(call->body) ? NULL : call->body);
+}
+
+/* The body is a count, or an object that has one. */
+static plr_status read_partitions(struct call *call, json_int_t *count)
+{
+    if (json_is_object(call->body))
+        PLR_TRY(call_unpack(call, call->body, "{sI}", "partitions", count));
+    else
+        PLR_TRY(call_unpack(call, call->body, "I", count));
+    return *count < 1 ? call_refuse(call, 406, "there must be at least one partition") : PLR_OK;
+}
+
+static plr_status create_partitioned(struct call *call)
+{
+    json_int_t count;
+    PLR_TRY(read_partitions(call, &count));
+    return call_ask(call, "topic.create", NULL, "{sI sO*}", "partitions", count, "properties",
+                    json_object_get(call->body, "properties"));
+}
+
+static plr_status grow_topic(struct call *call)
+{
+    json_int_t count;
+    PLR_TRY(read_partitions(call, &count));
+    return call_recode(call, call_ask(call, "topic.grow", NULL, "{sI}", "partitions", count),
+                       PLR_E_INVALID, 406);
+}
+
+/* A client is about to use the topic, and has to know now whether it will have partitions. */
+static plr_status create_on_use(struct call *call)
+{
+    plr_host *host = call->host;
+    plr_topic topic;
+    return host->topics->open(host, call->conn, plr_bytes_of(text_at(call->subject, "topic")),
+                              PLR_OPEN_CREATE, &topic);
+}
+
+static plr_status show_partitions(struct call *call)
+{
+    if (call_flag(call, "checkAllowAutoCreation"))
+        PLR_TRY(create_on_use(call));
+    json_t *topic;
+    PLR_TRY(subject_show(call, &topic));
+    json_t *properties = json_object_get(topic, "properties");
+    return call_reply(call, json_pack("{sI sO*}", "partitions", number_at(topic, "partitions"),
+                                      "properties", is_blank(properties) ? NULL : properties));
+}
+
+static plr_status delete_checked(struct call *call, bool partitioned)
+{
+    json_t *topic;
+    PLR_TRY(subject_show(call, &topic));
+    if (partitioned && !number_at(topic, "partitions"))
+        return call_refuse(call, 404, "%s is not a partitioned topic", text_at(topic, "name"));
+    if (!partitioned && number_at(topic, "partitions"))
+        return call_refuse(call, 409, "%s is a partitioned topic, so delete it at /partitions",
+                           text_at(topic, "name"));
+    plr_status status =
+        call_ask(call, "topic.delete", NULL, "{sb}", "force", call_flag(call, "force"));
+    return call_recode(call, status, PLR_E_BUSY, 412);
+}
+
+static plr_status delete_topic(struct call *call)
+{
+    return delete_checked(call, false);
+}
+
+static plr_status delete_partitioned(struct call *call)
+{
+    return delete_checked(call, true);
+}
+
+/* Properties */
+
+static plr_status show_properties(struct call *call)
+{
+    json_t *topic;
+    PLR_TRY(subject_show(call, &topic));
+    return call_reply(call, json_incref(json_object_get(topic, "properties")));
+}
+
+static plr_status set_properties(struct call *call)
+{
+    PLR_TRY(call_unpack(call, call->body, "{}"));
+    return call_ask(call, "topic.update", NULL, "{sO}", "properties", call->body);
+}
+
+static plr_status remove_property(struct call *call)
+{
+    if (!call_query(call, "key"))
+        return call_refuse(call, 412, "\"key\" must name the property");
+    return call_ask(call, "topic.update", NULL, "{s{sn}}", "properties", call_query(call, "key"));
+}
+
+/* The end of a topic */
+
+static plr_status show_unpartitioned(struct call *call, json_t **topic)
+{
+    PLR_TRY(subject_show(call, topic));
+    if (number_at(*topic, "partitions"))
+        return call_refuse(call, 405, "%s is a partitioned topic: name one of its partitions",
+                           text_at(*topic, "name"));
+    return PLR_OK;
+}
+
+/* A ledger is a topic, as in the Pulsar handler. */
+static json_t *last_id_of(const json_t *part)
+{
+    return json_pack("{sI sI sI}", "ledgerId", number_at(part, "id"), "entryId",
+                     number_at(part, "end_entry") - 1, "partitionIndex",
+                     number_at(part, "partition"));
+}
+
+static plr_status show_last_id(struct call *call)
+{
+    json_t *topic;
+    PLR_TRY(show_unpartitioned(call, &topic));
+    return call_reply(call, last_id_of(topic));
+}
+
+static plr_status terminate_topic(struct call *call)
+{
+    json_t *topic, *parts;
+    PLR_TRY(show_unpartitioned(call, &topic));
+    PLR_TRY(call_ask(call, "topic.terminate", &parts, NULL));
+    return call_reply(call, last_id_of(json_array_get(parts, 0)));
+}
+
+static plr_status terminate_partitions(struct call *call)
+{
+    json_t *topic, *parts, *part;
+    PLR_TRY(subject_show(call, &topic));
+    if (!number_at(topic, "partitions"))
+        return call_refuse(call, 405, "%s is not a partitioned topic", text_at(topic, "name"));
+    PLR_TRY(call_ask(call, "topic.terminate", &parts, NULL));
+
+    json_t *ids = json_object();
+    size_t index;
+    json_array_foreach (parts, index, part) {
+        char key[24];
+        snprintf(key, sizeof key, "%zu", index);
+        object_set(&ids, key, last_id_of(part));
+    }
+    return call_reply(call, ids);
+}
+
+static plr_status show_compaction(struct call *call)
+{
+    static const struct word states[] = {
+        {"not-run", "NOT_RUN"},
+        {"running", "RUNNING"},
+        {"done", "SUCCESS"},
+        {"failed", "ERROR"},
+        {0},
+    };
+    json_t *compaction;
+    PLR_TRY(call_ask(call, "topic.compaction", &compaction, NULL));
+    const char *failure = text_at(compaction, "failure");
+    return call_reply(call, json_pack("{ss ss}", "status",
+                                      their_word(states, text_at(compaction, "state")), "lastError",
+                                      failure ? failure : ""));
+}
+
+const struct route topic_routes[] = {
+    {"GET", AT_NAMESPACE, "/topics", list_by_mode, .old_path = "/destinations"},
+    {"GET", AT_DOMAIN, "", .handle = list_domain},
+    {"GET", AT_DOMAIN, "/partitioned", .handle = list_partitioned},
+
+    {"PUT", AT_TOPIC, "", .handle = create_topic},
+    {"DELETE", AT_TOPIC, "", .handle = delete_topic},
+    {"GET", AT_TOPIC, "/partitions", .handle = show_partitions},
+    {"PUT", AT_TOPIC, "/partitions", .handle = create_partitioned},
+    {"POST", AT_TOPIC, "/partitions", .handle = grow_topic},
+    {"DELETE", AT_TOPIC, "/partitions", .handle = delete_partitioned},
+    {"GET", AT_TOPIC, "/properties", .handle = show_properties},
+    {"PUT", AT_TOPIC, "/properties", .handle = set_properties},
+    {"DELETE", AT_TOPIC, "/properties", .handle = remove_property},
+
+    {"PUT", AT_TOPIC, "/unload", run_operation, .detail = "topic.unload"},
+    {"GET", AT_TOPIC, "/lastMessageId", .handle = show_last_id},
+    {"POST", AT_TOPIC, "/terminate", .handle = terminate_topic},
+    {"POST", AT_TOPIC, "/terminate/partitions", .handle = terminate_partitions},
+    {"PUT", AT_TOPIC, "/compaction", run_operation, .detail = "topic.compact"},
+    {"GET", AT_TOPIC, "/compaction", .handle = show_compaction},
+    {0},
+};
