@@ -86,6 +86,20 @@ static plr_status topics_hold_new_topics(plr_host *host, plr_bytes name, bool on
     return namespace_hold_new_topics(ns, plugin_of(host)->name, on, host->error);
 }
 
+static plr_status topics_each_cluster(plr_host *host, plr_bytes name, plr_name_visitor visit,
+                                      void *context)
+{
+    PLR_TRY(CHECK_PHASE(host, PHASE_ANY));
+    struct ns *ns;
+    PLR_TRY(namespace_find(broker_of(host), name, &ns, host->error));
+    size_t index;
+    const json_t *cluster;
+    json_array_foreach (ns->clusters, index, cluster)
+        if (!visit(context, plr_bytes_of(json_string_value(cluster))))
+            break;
+    return PLR_OK;
+}
+
 const plr_topic_service topic_service = {
     .size = sizeof topic_service,
     .open = topics_open,
@@ -95,4 +109,5 @@ const plr_topic_service topic_service = {
     .each_namespace = topics_each_namespace,
     .await_entries = topics_await_entries,
     .hold_new_topics = topics_hold_new_topics,
+    .each_cluster = topics_each_cluster,
 };

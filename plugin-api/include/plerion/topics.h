@@ -88,6 +88,9 @@ typedef struct plr_topic_service {
      * until the plugin has started again, and so has had its chance to subscribe. Stored. [active]
      */
     plr_status (*hold_new_topics)(plr_host *host, plr_bytes ns, bool on);
+
+    /* Visits the clusters that namespace `ns` names, which may include this one. [any phase] */
+    plr_status (*each_cluster)(plr_host *host, plr_bytes ns, plr_name_visitor visit, void *context);
 } plr_topic_service;
 
 /* Later releases may add kinds: ignore one you do not know. */
