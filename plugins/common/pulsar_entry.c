@@ -47,16 +47,22 @@ plr_status pulsar_entry_read(struct pulsar_arena *arena, plr_bytes bytes,
     return PLR_OK;
 }
 
-void pulsar_entry_write(plr_writer *out, const struct pulsar_entry *entry)
+void pulsar_entry_write_head(plr_writer *out, const struct pulsar_entry *entry)
 {
     size_t checked = out->len + CHECKED_AT;
     plr_write_u16(out, CHECKSUM_MAGIC);
     plr_write_space(out, CHECKSUM_SIZE);
     pulsar_pack(out, &entry->metadata->base);
+    if (out->failed)
+        return;
+    uint32_t checksum = crc32c(0, plr_bytes_at(out->data + checked, out->len - checked));
+    plr_patch_number(out, checked - CHECKSUM_SIZE, CHECKSUM_SIZE, crc32c(checksum, entry->payload));
+}
+
+void pulsar_entry_write(plr_writer *out, const struct pulsar_entry *entry)
+{
+    pulsar_entry_write_head(out, entry);
     plr_write_bytes(out, entry->payload);
-    if (!out->failed)
-        plr_patch_number(out, checked - CHECKSUM_SIZE, CHECKSUM_SIZE,
-                         crc32c(0, plr_bytes_at(out->data + checked, out->len - checked)));
 }
 
 plr_status pulsar_entry_decompress(struct pulsar_entry *entry, size_t limit, plr_writer *space,

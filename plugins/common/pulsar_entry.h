@@ -36,6 +36,9 @@ plr_status pulsar_entry_read(struct pulsar_arena *arena, plr_bytes bytes,
 /* Writes it with a fresh checksum. */
 void pulsar_entry_write(plr_writer *out, const struct pulsar_entry *entry);
 
+/* The same but for the payload, which the caller sends after it. */
+void pulsar_entry_write_head(plr_writer *out, const struct pulsar_entry *entry);
+
 static inline bool pulsar_entry_is_chunk(const struct pulsar_entry *entry)
 {
     return entry->metadata->chunk_count > 1;
