@@ -69,7 +69,7 @@ static json_t *consumer_row(const struct consumer *consumer)
     object_set(&row, "permits",
                consumer->flags & PLR_CONSUME_UNMETERED ? json_null()
                                                        : json_integer(consumer->permits));
-    object_set(&row, "unacked", count_of(consumer->unacked));
+    object_set(&row, "unacked", count_of(consumer_unacked(consumer)));
     return row;
 }
 
@@ -108,7 +108,7 @@ static void add_share(json_t **row, const struct subscription *subscription)
     json_t *consumers = json_incref(json_object_get(*row, "consumers"));
     const struct consumer *consumer;
     DL_FOREACH (subscription->consumers, consumer) {
-        add_count(row, "unacked", consumer->unacked);
+        add_count(row, "unacked", consumer_unacked(consumer));
         list_add(&consumers, consumer_row(consumer));
     }
     object_set(row, "consumers", consumers);

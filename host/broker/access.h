@@ -29,8 +29,23 @@ plr_status access_check_name(const struct broker *broker, const struct actor *ac
 plr_status access_check_topic(const struct actor *actor, plr_action action,
                               const struct topic *topic, plr_error *error);
 
-/* Applies {role: ["produce", "consume"] or null, ...} to a copy of `grants`, which may be NULL. */
+/* Applies {role: ["produce", "consume"] or null, ...} to a copy of `grants`. Either may be NULL. */
 plr_status grants_update(const json_t *grants, const json_t *changes, json_t **updated,
                          plr_error *error);
+
+/* The rest is for the broker's own use. */
+
+plr_status access_open(struct broker *broker, struct settings *settings, plr_error *error);
+void access_close(struct broker *broker);
+
+/* For a replicator, which reaches a system topic only if both its rule and the settings agree. */
+plr_status access_check_replicator(const struct actor *actor, plr_action action,
+                                   const struct topic *topic, plr_error *error);
+
+/* Closes the producers and consumers that have lost their right to the topic. */
+void access_recheck(struct topic *topic);
+void access_recheck_namespace(struct ns *ns);
+
+plr_status role_check(plr_bytes role, plr_error *error);
 
 #endif

@@ -67,6 +67,7 @@ struct broker {
     struct topic *topics;  /* a hash table, by name */
     struct topic *topics_by_id;
     uint64_t next_topic_id;
+    size_t held_topics;
     struct subscription *subscriptions; /* the named ones, by topic and name */
 
     struct rules *rules;
@@ -75,6 +76,7 @@ struct broker {
     struct journal *journal;
     struct agenda *agenda;
     struct upkeep *upkeep;
+    struct decoded *decoded;
 };
 
 /* Reads the broker's settings, and loads the store, keyed state included. It blocks. */
@@ -101,6 +103,13 @@ plr_status broker_when_durable(struct broker *broker,
 /* Stores a metadata document under `kind`/`name`, or deletes it if `document` is NULL. */
 void broker_store_meta(struct broker *broker, const char *kind, const char *name,
                        const json_t *document);
+
+/* The same for a document just built, which it frees. NULL means that memory ran out. */
+void broker_store_new_meta(struct broker *broker, const char *kind, const char *name,
+                           json_t *document);
+
+/* Stores the format's version, the cluster's name and the next topic id. */
+void broker_store_state(struct broker *broker);
 
 /* Call after a plugin has started: readers that waited for a decoder go on, and topics held for
  * the plugin are let go. */

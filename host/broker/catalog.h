@@ -10,6 +10,7 @@ struct ns {
     struct broker *broker;
     struct topic *topics; /* a list, oldest first */
     size_t ordinary_topics;
+    size_t references; /* its own while it exists, and one for each topic in memory */
     struct policies policies;
     json_t *clusters; /* an array of names */
     json_t *grants;   /* role to an array of "produce" and "consume" */
@@ -48,9 +49,42 @@ json_t *namespace_to_json(const struct ns *ns);
 /* PLR_E_BUSY if it has ordinary topics, unless `force`. System topics go last. */
 plr_status namespace_delete(struct ns *ns, bool force, plr_error *error);
 
+static inline int64_t namespace_policy(const struct ns *ns, enum policy policy)
+{
+    return (policy_is_set(&ns->policies, policy) ? &ns->policies : &ns->broker->defaults)
+        ->values[policy];
+}
+
 /* See hold_new_topics in <plerion/topics.h>. */
 plr_status namespace_hold_new_topics(struct ns *ns, const char *plugin, bool on, plr_error *error);
 /* Whether a plugin that asked for that is not loaded. */
 bool namespace_awaits_plugin(const struct ns *ns);
+
+/* The rest is for the broker's own use. */
+
+#define SYSTEM_NAMESPACE "pulsar/system"
+
+/* Creates this cluster, and the tenants and namespaces of a first start. */
+plr_status catalog_bootstrap(struct broker *broker, plr_error *error);
+plr_status namespace_load(struct broker *broker, const char *name, const json_t *document,
+                          plr_error *error);
+/* Takes one that has no topics out of memory alone. */
+void namespace_drop(struct ns *ns);
+void namespace_release(struct ns *ns);
+/* NULL if there is none. */
+struct ns *namespace_named(const struct broker *broker, const plr_namespace_name *name);
+/* Lets go of its held topics, unless it still awaits a plugin. */
+void namespace_let_go(struct ns *ns);
+
+/* Fails, naming it, if `object` has a key that is not in the NULL-terminated `known`. */
+plr_status fields_check(const json_t *object, const char *const *known, plr_error *error);
+/* Fails unless `clusters` is an array of one or more known clusters, none repeated. */
+plr_status clusters_check(const struct broker *broker, const json_t *clusters, plr_error *error);
+/* Fails if a topic may not have this many partitions. */
+plr_status partitions_check(const struct broker *broker, int64_t count, plr_error *error);
+/* Fails unless a name that a client chose is short UTF-8 text with no NUL. It may be empty. */
+plr_status label_check(plr_bytes label, const char *what, plr_error *error);
+/* Whether `array`, which may be NULL, holds the string. */
+bool names_contain(const json_t *array, plr_bytes name);
 
 #endif

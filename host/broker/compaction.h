@@ -25,4 +25,17 @@ plr_status compaction_start(struct topic *topic, plr_error *error);
 /* The bytes that the topic keeps. */
 uint64_t topic_stored_bytes(const struct topic *topic);
 
+/* The rest is for the broker's own use. */
+
+/* Whether enough has been written since the last pass. */
+bool compaction_is_due(const struct topic *topic);
+/* Lowers `*entry` from the topic's end, as plr_consumer_info says of `end_entry` and `end_record`.
+ */
+void compaction_find_end(const struct topic *topic, uint64_t *entry, uint32_t *record);
+/* Erases the superseded entries before `entry`. */
+void compaction_erase_before(struct topic *topic, uint64_t entry);
+plr_status compaction_load(struct topic *topic, plr_bytes stored, plr_error *error);
+/* Stops any pass, and frees all. */
+void compaction_free(struct topic *topic);
+
 #endif

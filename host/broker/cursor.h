@@ -35,6 +35,8 @@ void cursor_ack_before(struct cursor *cursor, uint64_t entry);
 uint64_t cursor_next_unacked(const struct cursor *cursor, uint64_t entry);
 /* The one that comes after `skipped` such entries. */
 uint64_t cursor_nth_unacked(const struct cursor *cursor, uint64_t skipped);
+/* How many there are before `end`. */
+uint64_t cursor_count_unacked(const struct cursor *cursor, uint64_t end);
 /* The records still wanted of a partly acknowledged entry; otherwise empty. */
 plr_bytes cursor_wanted(const struct cursor *cursor, uint64_t entry);
 
@@ -46,5 +48,16 @@ static inline bool cursor_is_acked(const struct cursor *cursor, uint64_t entry)
 void cursor_write(const struct cursor *cursor, plr_writer *out);
 /* Into a cursor of zeros. False if malformed or out of memory. */
 bool cursor_read(struct cursor *cursor, plr_reader *in);
+
+static inline bool record_set_has(plr_bytes set, uint32_t record)
+{
+    return record / 8 < set.len && set.data[record / 8] >> record % 8 & 1;
+}
+
+/* How many of an entry's `records` are in `set`. */
+uint32_t record_set_count(plr_bytes set, uint32_t records);
+/* Clears the records of `set` that are not in `other`, and returns its length less trailing zeros.
+ */
+size_t record_set_intersect(uint8_t *set, size_t len, plr_bytes other);
 
 #endif

@@ -41,12 +41,16 @@ struct policies {
 plr_status policies_read_defaults(struct policies *policies, struct settings *settings,
                                   plr_error *error);
 
-/* Applies a JSON object, all or nothing; null unsets. An unknown name is PLR_E_UNSUPPORTED. */
+/* Applies a JSON object, if any, all or nothing; null unsets. An unknown name is PLR_E_UNSUPPORTED.
+ */
 plr_status policies_update(struct policies *policies, const json_t *changes, bool for_topic,
                            plr_error *error);
 
 /* Those that are set, as a new object; NULL if out of memory. */
 json_t *policies_to_json(const struct policies *policies);
+
+/* The value that binds nobody: a system topic's. */
+int64_t policy_exemption(enum policy policy);
 
 static inline bool policy_is_set(const struct policies *policies, enum policy policy)
 {

@@ -41,4 +41,17 @@ void producer_describe(const struct producer *producer, plr_producer_info *info)
 /* No event follows, and the pointer must not be used again. */
 void producer_close(struct producer *producer);
 
+/* The rest is for the broker's own use. */
+
+struct batch_item;
+
+/* Detaches it from its topic, and tells its owner. `reason` is static. */
+void producer_evict(struct producer *producer, plr_status cause, const char *reason);
+void producers_evict(struct topic *topic, plr_status cause, const char *reason);
+/* One of its appends was lost, so none after it may be stored. */
+void producer_fail(struct producer *producer, plr_status cause);
+void producer_report(const struct batch_item *item, plr_status status, const char *reason);
+plr_status producer_check_access(const struct producer *producer, const struct topic *topic,
+                                 plr_error *error);
+
 #endif

@@ -5,7 +5,7 @@
 
 #include "broker/agenda.h"
 #include "broker/cursor.h"
-#include "broker/topic.h"
+#include "broker/feed.h"
 
 struct consumer_events {
     /* Anything but PLR_OK pauses the consumer until consumer_flow. */
@@ -35,7 +35,7 @@ struct consumer {
     plr_status cause;     /* why the broker closed it */
     const char *reason;
     int64_t permits;
-    size_t unacked;
+    size_t held; /* entries, on the shared types */
     int64_t opened_at;
     struct traffic traffic;
     struct chore chore;
@@ -50,12 +50,14 @@ struct subscription {
     char *owner;                /* the plugin that it is private to, or NULL */
     plr_subscription_type type;
     bool durable, deleted;
-    const char *stalled; /* why delivery waits, if it does: a static text, or NULL */
-    int64_t linger_until;
+    char *stalled;        /* why delivery waits, if it does; or NULL */
+    int64_t linger_until; /* for consumers to come back after a seek; on the steady clock */
     uint64_t consumers_seen;
     struct traffic traffic;
     struct cursor cursor;
-    struct dispatch *dispatch; /* NULL while it has had no consumer */
+    uint64_t read; /* where delivery goes on, unless the cursor is further */
+    struct feed feed;
+    struct sharing *sharing; /* NULL until it has been of a shared type */
     struct chore chore, save;
     uint64_t topic_id; /* with `name`, the key of `hh` */
     char name[];
@@ -75,6 +77,8 @@ plr_status consumer_seek(struct consumer *consumer, uint64_t entry, plr_bytes wa
                          plr_error *error);
 plr_status consumer_describe(const struct consumer *consumer, plr_consumer_info *info,
                              plr_error *error);
+/* The entries that it was given and has not acknowledged. */
+uint64_t consumer_unacked(const struct consumer *consumer);
 /* No event follows, and the pointer must not be used again. */
 void consumer_close(struct consumer *consumer);
 
@@ -100,5 +104,37 @@ uint64_t subscription_delayed(const struct subscription *subscription);
 uint64_t subscription_read_position(const struct subscription *subscription);
 /* The largest durable backlog in bytes, estimated from the mean size of an entry. */
 uint64_t topic_backlog_bytes(const struct topic *topic);
+
+/* The rest is for the broker's own use. */
+
+/* The first byte of a stored cursor's key. A subscription's name follows it. */
+enum { CURSOR_OF_SUBSCRIPTION = 's', CURSOR_OF_COMPACTION = 'c' };
+
+/* `owner` may be NULL. A durable one is stored with the next write. */
+plr_status subscription_add(struct topic *topic, plr_bytes name, const char *owner, bool durable,
+                            uint64_t start, struct subscription **subscription, plr_error *error);
+plr_status subscription_load(struct topic *topic, plr_bytes name, plr_bytes stored,
+                             plr_error *error);
+/* Takes it out of memory alone, closing its consumers. `reason` is static. */
+void subscription_drop(struct subscription *subscription, const char *reason);
+/* Acknowledges as consumer_ack does, or a range. False if out of memory. */
+bool subscription_ack(struct subscription *subscription, uint64_t entry, plr_bytes keep);
+bool subscription_ack_range(struct subscription *subscription, uint64_t first, uint64_t end);
+/* After a failed write: brings back those that had started past the topic's end. */
+void subscriptions_clamp(struct topic *topic);
+/* The first entry that a durable subscription still needs, or the topic's end. */
+uint64_t topic_first_needed(const struct topic *topic);
+
+/* Detaches it, and tells its owner. `reason` is static. */
+void consumer_evict(struct consumer *consumer, plr_status cause, const char *reason);
+void consumers_evict(struct subscription *subscription, plr_status cause, const char *reason);
+plr_status consumer_check_access(const struct actor *actor, uint32_t flags,
+                                 const struct topic *topic, plr_error *error);
+bool consumer_takes_slot(const struct consumer *consumer, uint16_t slot);
+
+static inline bool subscription_is_shared(const struct subscription *subscription)
+{
+    return subscription->type == PLR_SHARED || subscription->type == PLR_KEY_SHARED;
+}
 
 #endif

@@ -41,7 +41,7 @@ struct topic {
     uint64_t watchers;
     struct traffic in, out;
 
-    plr_rule_match *rule;          /* NULL for an ordinary topic */
+    const plr_rule_match *rule;    /* NULL for an ordinary topic */
     struct topic_options *options; /* or NULL */
     struct producer *producers;
     struct subscription *subscriptions;
@@ -107,5 +107,54 @@ static inline struct broker *topic_broker(const struct topic *topic)
 {
     return topic->ns->broker;
 }
+
+/* The rest is for the broker's own use. */
+
+/* As topic_require, and PLR_E_UNSUPPORTED for a partitioned topic. */
+plr_status topic_require_log(const struct broker *broker, plr_topic id, struct topic **topic,
+                             plr_error *error);
+
+static inline struct topic *topic_hold(struct topic *topic)
+{
+    topic->references++;
+    return topic;
+}
+
+void topic_release(struct topic *topic);
+
+/* Whether it holds entries under a rule with PLR_STORAGE_COMPACTED. */
+static inline bool topic_is_compacted(const struct topic *topic)
+{
+    return topic->rule && topic->rule->storage == PLR_STORAGE_COMPACTED && topic->persistent &&
+           !topic->partition_count;
+}
+
+/* The topic with this name, or NULL. */
+struct topic *topic_named(const struct broker *broker, const plr_topic_name *name);
+/* The one that a partition of this name belongs to, or would; or NULL. */
+struct topic *topic_parent_named(const struct broker *broker, const plr_topic_name *name);
+
+/* Adds it to the broker's tables, but neither to its namespace's list nor to the store. */
+plr_status topic_add(struct ns *ns, const plr_topic_name *name, uint64_t id, struct topic **topic,
+                     plr_error *error);
+/* Makes room for this many partitions, leaving `partition_count` alone. */
+plr_status topic_reserve_partitions(struct topic *topic, uint32_t count, plr_error *error);
+/* Puts it on that list, and classifies it. */
+void topic_enlist(struct topic *topic);
+/* Takes it out of memory alone, closing its clients. */
+void topic_drop(struct topic *topic);
+
+/* Frees what `options` points to. */
+void topic_options_clear(struct topic_options *options);
+/* Applies the fields of topic_update, in memory alone. */
+plr_status topic_set_options(struct topic *topic, const json_t *fields, plr_error *error);
+
+/* Its stored document: see topic_meta.c. */
+void topic_store(const struct topic *topic);
+void topic_unstore(const struct topic *topic);
+plr_status topic_load(struct broker *broker, const char *id, const json_t *document,
+                      plr_error *error);
+/* Once all are loaded: orders them, and joins partitions to their topics. */
+plr_status topics_link(struct broker *broker, plr_error *error);
 
 #endif

@@ -61,7 +61,7 @@ typedef struct plr_consumer_options {
 
 typedef struct plr_delivery {
     uint32_t size;
-    uint32_t redeliveries; /* how often `redeliver` has returned it; not stored */
+    uint32_t redeliveries; /* on the shared types, how often `redeliver` returned it; not stored */
     plr_topic topic;
     const plr_entry *entry;
     plr_bytes wanted; /* the record set still to be consumed; empty means all */
