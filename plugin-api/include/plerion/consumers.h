@@ -77,6 +77,9 @@ typedef struct plr_consumer_info {
      * short of the topic's end only where compaction superseded the rest. */
     uint64_t end_entry;
     uint32_t end_record; /* one past that entry's last wanted record; zero means all of them */
+    uint32_t consumers;  /* attached to its subscription, itself included */
+    int64_t permits;     /* below zero after a batch overdrew them */
+    uint64_t unacked;    /* entries that it holds */
 } plr_consumer_info;
 
 /* Acknowledgements are stored within 100 ms. To wait for them, or for any change made here, follow

@@ -1,0 +1,392 @@
+/* Opening and closing consumers. */
+#include "schemas.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define RESERVED_FOR_DEDUPLICATION "pulsar.dedup"
+#define RESERVED_FOR_REPLICATION "pulsar.repl"
+/* Other clients drop the connection on END_OF_TOPIC. */
+#define JAVA_CLIENT "Pulsar-Java"
+
+struct consumer *consumer_new(struct client *client, uint64_t id)
+{
+    struct consumer *consumer = calloc(1, sizeof *consumer);
+    if (!consumer)
+        return NULL;
+    consumer->client = client;
+    consumer->id = id;
+    HASH_ADD(hh, client->consumers, id, sizeof id, consumer);
+    if (consumer->hh.tbl)
+        return consumer;
+    free(consumer);
+    return NULL;
+}
+
+void consumer_free(struct consumer *consumer)
+{
+    HASH_DEL(consumer->client->consumers, consumer);
+    free(consumer->subscription);
+    free(consumer->name);
+    free(consumer);
+}
+
+struct consumer *consumer_find(struct client *client, uint64_t id)
+{
+    struct consumer *consumer;
+    HASH_FIND(hh, client->consumers, &id, sizeof id, consumer);
+    if (!consumer)
+        plr_fail(client->handler->host->error, PLR_E_STALE, "there is no consumer %" PRIu64, id);
+    return consumer;
+}
+
+/* `consumer` may be NULL. */
+static void close_consumer(struct consumer *consumer)
+{
+    if (!consumer)
+        return;
+    plr_host *host = consumer->client->handler->host;
+    if (consumer->handle.id)
+        host->consumers->close(host, consumer->handle);
+    consumer_free(consumer);
+}
+
+void consumer_evict(struct consumer *consumer)
+{
+    client_evict(consumer->client, PULSAR_COMMAND__CLOSE_CONSUMER, consumer->id);
+    consumer_free(consumer);
+}
+
+void consumer_on_notice(void *state, plr_consumer handle, void *data, const plr_notice *notice)
+{
+    (void)state, (void)handle;
+    struct consumer *consumer = data;
+    if (notice->kind == PLR_NOTICE_CLOSED) {
+        consumer_evict(consumer);
+    } else if (consumer->type == PULSAR_SUBSCRIBE__TYPE__Failover) {
+        PulsarActiveChange change = PULSAR_ACTIVE_CHANGE__INIT;
+        change.consumer_id = consumer->id;
+        change.active = notice->kind == PLR_NOTICE_ACTIVE;
+        client_reply(consumer->client, PULSAR_COMMAND__ACTIVE_CHANGE, &change.base);
+    }
+}
+
+static void announce_end(struct consumer *consumer)
+{
+    struct client *client = consumer->client;
+    plr_host *host = client->handler->host;
+    plr_consumer_info info = {.size = sizeof info};
+    consumer->terminated = true;
+    if (consumer->heard_end ||
+        !plr_bytes_start_with(plr_bytes_of(client->version), plr_bytes_of(JAVA_CLIENT)) ||
+        host->consumers->info(host, consumer->handle, &info) != PLR_OK || info.backlog)
+        return;
+    PulsarEndOfTopic end = PULSAR_END_OF_TOPIC__INIT;
+    end.consumer_id = consumer->id;
+    consumer->heard_end = true;
+    client_reply(client, PULSAR_COMMAND__END_OF_TOPIC, &end.base);
+}
+
+void consumers_announce_end(struct handler *handler, plr_topic topic)
+{
+    struct client *client;
+    DL_FOREACH (handler->clients, client)
+        for (struct consumer *consumer = client->consumers; consumer; consumer = consumer->hh.next)
+            if (consumer->topic.id == topic.id)
+                announce_end(consumer);
+}
+
+static plr_status check_subscription_name(plr_host *host, plr_bytes name)
+{
+    if (!name.len)
+        return plr_fail(host->error, PLR_E_INVALID, "a subscription needs a name");
+    PLR_TRY(check_name(host, "a subscription's name", name));
+    if (plr_bytes_equal(name, plr_bytes_of(RESERVED_FOR_DEDUPLICATION)) ||
+        plr_bytes_start_with(name, plr_bytes_of(RESERVED_FOR_REPLICATION)))
+        return plr_fail(host->error, PLR_E_INVALID, "the subscription name \"%.*s\" is reserved",
+                        PLR_PRINT(name));
+    return PLR_OK;
+}
+
+plr_status subscription_ensure(struct client *client, plr_topic topic, plr_bytes name)
+{
+    plr_host *host = client->handler->host;
+    plr_consumer consumer;
+    PLR_TRY(check_subscription_name(host, name));
+    plr_status status = host->consumers->open(
+        host,
+        PLR_OPTIONS(plr_consumer_options, .client = client->conn, .topic = topic,
+                    .subscription = name, .start = PLR_EARLIEST, .flags = PLR_CONSUME_DURABLE,
+                    .format = PULSAR_FORMAT),
+        &consumer);
+    if (status == PLR_OK)
+        return host->consumers->close(host, consumer);
+    return status == PLR_E_BUSY || status == PLR_E_CONFLICT ? PLR_OK : status;
+}
+
+/* Whoever is in the way may have vanished. If so, the refused client succeeds on a later try. */
+static void probe_rivals(const struct consumer *refused)
+{
+    struct client *client;
+    DL_FOREACH (refused->client->handler->clients, client)
+        for (struct consumer *other = client->consumers; other; other = other->hh.next)
+            if (client != refused->client && other->topic.id == refused->topic.id &&
+                !strcmp(other->subscription, refused->subscription))
+                client_probe(client);
+}
+
+static plr_status read_type(plr_host *host, const PulsarSubscribe *request,
+                            plr_consumer_options *options)
+{
+    static const plr_subscription_type types[] = {
+        [PULSAR_SUBSCRIBE__TYPE__Exclusive] = PLR_EXCLUSIVE,
+        [PULSAR_SUBSCRIBE__TYPE__Shared] = PLR_SHARED,
+        [PULSAR_SUBSCRIBE__TYPE__Failover] = PLR_FAILOVER,
+        [PULSAR_SUBSCRIBE__TYPE__Key_Shared] = PLR_KEY_SHARED,
+    };
+    if ((size_t)request->type >= sizeof types / sizeof *types)
+        return plr_fail(host->error, PLR_E_UNSUPPORTED, "subscription type %d is unknown",
+                        request->type);
+    if (request->replicated)
+        return plr_fail(host->error, PLR_E_UNSUPPORTED,
+                        "Plerion does not replicate the state of subscriptions");
+    options->type = types[request->type];
+    if (request->compacted && (options->type == PLR_SHARED || options->type == PLR_KEY_SHARED))
+        return plr_fail(host->error, PLR_E_UNSUPPORTED,
+                        "only Exclusive and Failover subscriptions can read compacted");
+
+    if (request->durable)
+        options->flags |= PLR_CONSUME_DURABLE;
+    if (request->compacted)
+        options->flags |= PLR_CONSUME_COMPACTED;
+    if (options->type == PLR_KEY_SHARED && request->key_sharing &&
+        request->key_sharing->out_of_order)
+        options->flags |= PLR_CONSUME_UNORDERED;
+    return PLR_OK;
+}
+
+/* PLR_E_CONFLICT, as for ranges that overlap. */
+static plr_status read_slots(struct handler *handler, const PulsarKeySharing *sharing,
+                             plr_consumer_options *options)
+{
+    plr_error *error = handler->host->error;
+    if (!sharing || sharing->mode != PULSAR_KEY_SHARING__MODE__STICKY ||
+        (options->type != PLR_KEY_SHARED && options->type != PLR_EXCLUSIVE))
+        return PLR_OK;
+    if (!sharing->n_ranges)
+        return plr_fail(error, PLR_E_CONFLICT, "a sticky consumer needs a hash range");
+
+    plr_slot_range *slots = pulsar_arena_alloc(&handler->arena, sharing->n_ranges * sizeof *slots);
+    if (!slots)
+        return plr_fail_memory(error);
+    for (size_t i = 0; i < sharing->n_ranges; i++) {
+        const PulsarRange *range = sharing->ranges[i];
+        if (range->first < 0 || range->last < range->first || range->last > UINT16_MAX)
+            return plr_fail(error, PLR_E_CONFLICT, "%d to %d is no range within 0 to 65535",
+                            range->first, range->last);
+        slots[i] = (plr_slot_range){(uint16_t)range->first, (uint16_t)range->last};
+    }
+    options->slots = slots;
+    options->slot_count = sharing->n_ranges;
+    return PLR_OK;
+}
+
+/* The client may be left waiting: see position_find. */
+static plr_status find_start(struct client *client, const PulsarSubscribe *request,
+                             const plr_topic_info *topic, uint64_t *start)
+{
+    plr_host *host = client->handler->host;
+    *start = request->position == PULSAR_SUBSCRIBE__POSITION__EARLIEST ? PLR_EARLIEST : PLR_LATEST;
+    if (request->durable || !topic->persistent)
+        return PLR_OK;
+    if (request->start)
+        *start = entry_of(topic, request->start);
+    if (!request->rollback_seconds)
+        return PLR_OK;
+
+    uint64_t now = (uint64_t)host->tasks->now(host);
+    uint64_t since =
+        request->rollback_seconds < now / 1000 ? now - 1000 * request->rollback_seconds : 0;
+    PLR_TRY(position_find(client, topic->topic, PLR_BY_TIME, since));
+    *start = client->finding.entry;
+    return PLR_OK;
+}
+
+/* A SUBSCRIBE on its way to becoming a consumer. */
+struct opening {
+    plr_consumer_options options;
+    plr_topic_info topic;
+    plr_bytes details;
+    struct schema_offer offer;
+    PulsarCode conflict; /* what PLR_E_CONFLICT means at the step that has been reached */
+};
+
+static plr_status prepare(struct client *client, const PulsarSubscribe *request,
+                          struct opening *opening)
+{
+    plr_host *host = client->handler->host;
+    plr_consumer_options *options = &opening->options;
+    plr_bytes name = pulsar_bytes(request->topic);
+    *options = (plr_consumer_options){
+        .size = sizeof *options,
+        .client = client->conn,
+        .subscription = pulsar_bytes(request->subscription),
+        .name = pulsar_bytes(request->name),
+        .format = PULSAR_FORMAT,
+        .priority = request->priority,
+    };
+    PLR_TRY(check_subscription_name(host, options->subscription));
+    PLR_TRY(check_name(host, "a consumer's name", options->name));
+    PLR_TRY(consumer_details(client, request, &opening->details));
+    PLR_TRY(read_type(host, request, options));
+    opening->conflict = PULSAR_CODE__CONSUMER_ASSIGN;
+    PLR_TRY(read_slots(client->handler, request->key_sharing, options));
+
+    opening->conflict = PULSAR_CODE__NOT_ALLOWED;
+    PLR_TRY(host->access->check_topic(host, client->conn, PLR_ACTION_CONSUME, name));
+    PLR_TRY(lookup_topic(client, name,
+                         request->may_create ? PLR_OPEN_CREATE | PLR_OPEN_UNPARTITIONED : 0,
+                         &opening->topic));
+    options->topic = opening->topic.topic;
+    PLR_TRY(find_start(client, request, &opening->topic, &options->start));
+
+    opening->conflict = PULSAR_CODE__INCOMPATIBLE_SCHEMA;
+    PLR_TRY(
+        schema_judge_consumer(client->handler, &opening->topic, request->schema, &opening->offer));
+    opening->conflict =
+        options->type == PLR_KEY_SHARED ? PULSAR_CODE__CONSUMER_ASSIGN : PULSAR_CODE__NOT_ALLOWED;
+    return PLR_OK;
+}
+
+static plr_status attach(struct consumer *consumer, const PulsarSubscribe *request,
+                         struct opening *opening)
+{
+    plr_host *host = consumer->client->handler->host;
+    consumer->topic = opening->topic.topic;
+    consumer->partition = opening->topic.partition;
+    consumer->type = request->type;
+    consumer->has_epoch = request->has_epoch;
+    consumer->epoch = request->epoch;
+    consumer->opened_at = host->tasks->now(host);
+    consumer->subscription = plr_bytes_copy(opening->options.subscription);
+    consumer->name = plr_bytes_copy(opening->options.name);
+    if (!consumer->subscription || !consumer->name)
+        return plr_fail_memory(host->error);
+
+    opening->options.data = consumer;
+    plr_status status = host->consumers->open(host, &opening->options, &consumer->handle);
+    if (status == PLR_E_BUSY)
+        probe_rivals(consumer);
+    PLR_TRY(status);
+    PLR_TRY(schema_accept(&opening->offer));
+    return host->admin->describe(host, consumer->handle.id, opening->details);
+}
+
+static plr_status subscribe(struct client *client, const PulsarSubscribe *request,
+                            struct opening *opening)
+{
+    PLR_TRY(prepare(client, request, opening));
+    if (client_waits(client))
+        return PLR_OK;
+
+    /* A client that asks again has dropped what it was sent, and counts its permits anew. */
+    close_consumer(consumer_find(client, request->consumer_id));
+    PLR_TRY(client_check_room(client));
+    struct consumer *consumer = consumer_new(client, request->consumer_id);
+    plr_status status = consumer ? attach(consumer, request, opening)
+                                 : plr_fail_memory(client->handler->host->error);
+    if (status != PLR_OK) {
+        close_consumer(consumer);
+        return status;
+    }
+    client_confirm(client, request->request_id);
+    if (opening->topic.terminated)
+        announce_end(consumer);
+    return PLR_OK;
+}
+
+plr_status on_subscribe(struct client *client, const void *body)
+{
+    const PulsarSubscribe *request = body;
+    struct opening opening = {0};
+    plr_status status = subscribe(client, request, &opening);
+    if (status == PLR_OK)
+        return PLR_OK;
+    if (status == PLR_E_BUSY || status == PLR_E_LIMIT)
+        return client_refuse(client, request->request_id, PULSAR_CODE__CONSUMER_BUSY);
+    return client_refuse(client, request->request_id,
+                         status == PLR_E_CONFLICT ? opening.conflict : code_of(status));
+}
+
+plr_status on_unsubscribe(struct client *client, const void *body)
+{
+    const PulsarUnsubscribe *request = body;
+    plr_host *host = client->handler->host;
+    plr_consumer_info info = {.size = sizeof info};
+    struct consumer *consumer = consumer_find(client, request->consumer_id);
+    if (!consumer || host->consumers->info(host, consumer->handle, &info) != PLR_OK)
+        return client_refuse(client, request->request_id, PULSAR_CODE__CONSUMER_NOT_FOUND);
+    if (info.consumers > 1 && !request->force) {
+        plr_fail(host->error, PLR_E_BUSY, "the subscription has other consumers");
+        return client_refuse(client, request->request_id, PULSAR_CODE__CONSUMER_BUSY);
+    }
+
+    plr_status status = host->consumers->unsubscribe(host, consumer->topic,
+                                                     plr_bytes_of(consumer->subscription), true);
+    if (status != PLR_OK)
+        return client_refuse(client, request->request_id, code_of(status));
+    close_consumer(consumer);
+    client_confirm(client, request->request_id);
+    return PLR_OK;
+}
+
+plr_status on_close_consumer(struct client *client, const void *body)
+{
+    const PulsarRequestOn *request = body;
+    close_consumer(consumer_find(client, request->id));
+    client_confirm(client, request->request_id);
+    return PLR_OK;
+}
+
+static char *type_name(PulsarSubscribe__Type type)
+{
+    return (char *)protobuf_c_enum_descriptor_get_value(&pulsar_subscribe__type__descriptor, type)
+        ->name;
+}
+
+/* Rates are means over the consumer's life. */
+plr_status on_stats(struct client *client, const void *body)
+{
+    const PulsarStats *request = body;
+    plr_host *host = client->handler->host;
+    plr_consumer_info info = {.size = sizeof info};
+    plr_conn_info conn = {.size = sizeof conn};
+    char since[sizeof "YYYY-MM-DDThh:mm:ssZ"] = "";
+    PulsarStatsResponse response = PULSAR_STATS_RESPONSE__INIT;
+    response.request_id = request->request_id;
+    PLR_TRY(host->conns->info(host, client->conn, &conn));
+
+    struct consumer *consumer = consumer_find(client, request->consumer_id);
+    if (consumer && host->consumers->info(host, consumer->handle, &info) == PLR_OK) {
+        int64_t age_ms = host->tasks->now(host) - consumer->opened_at;
+        double seconds = age_ms > 1000 ? (double)age_ms / 1000 : 1;
+        time_t opened = consumer->opened_at / 1000;
+        strftime(since, sizeof since, "%FT%TZ", gmtime_r(&opened, &(struct tm){0}));
+        response.message_rate = (double)consumer->messages / seconds;
+        response.byte_rate = (double)consumer->bytes / seconds;
+        response.redelivery_rate = (double)consumer->redelivered / seconds;
+        response.name = consumer->name;
+        response.permits = info.permits > 0 ? (uint64_t)info.permits : 0;
+        response.unacked = info.unacked;
+        response.address = (char *)conn.peer_address;
+        response.connected_since = since;
+        response.type = type_name(consumer->type);
+        response.backlog = info.backlog;
+    } else {
+        PULSAR_SET(response, code, PULSAR_CODE__CONSUMER_NOT_FOUND);
+        response.reason = latest_reason(client->handler->host);
+    }
+    client_send(client, PULSAR_COMMAND__STATS_RESPONSE, &response.base);
+    return PLR_OK;
+}

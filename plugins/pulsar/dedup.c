@@ -1,0 +1,180 @@
+/* Recognising repeated sends. Each sender's highest position is written with its entry, and read
+ * from the map every time: if the store fails, the host takes both back together.
+ *
+ * Key    u64 topic id, u8 kind, the producer's name; from a replicator that gives no source
+ *        positions, then NUL and the original producer's name
+ * Value  u8 format, u64 ledger, u64 entry, u64 time of writing */
+#include "dedup.h"
+
+enum { BY_SEQUENCE = 's', BY_SOURCE = 'r' };
+
+static const struct position nowhere = {0, NONE};
+
+static bool read_decimal(plr_bytes digits, int64_t *value)
+{
+    *value = 0;
+    for (size_t i = 0; i < digits.len; i++) {
+        int digit = digits.data[i] - '0';
+        if (digit < 0 || digit > 9 || *value > (INT64_MAX - digit) / 10)
+            return false;
+        *value = *value * 10 + digit;
+    }
+    return digits.len > 0;
+}
+
+bool dedup_source_position(const PulsarMetadata *metadata, struct position *position)
+{
+    plr_bytes text =
+        pulsar_pair_find(metadata->properties, metadata->n_properties, PULSAR_SOURCE_POSITION);
+    const uint8_t *colon = text.len ? memchr(text.data, ':', text.len) : NULL;
+    if (!colon)
+        return false;
+    size_t ledger_len = (size_t)(colon - text.data);
+    return read_decimal(plr_bytes_at(text.data, ledger_len), &position->ledger) &&
+           read_decimal(plr_bytes_at(colon + 1, text.len - ledger_len - 1), &position->entry);
+}
+
+static plr_writer *topic_key(struct handler *handler, plr_topic topic)
+{
+    plr_writer_reset(&handler->key);
+    plr_write_u64(&handler->key, topic.id);
+    return &handler->key;
+}
+
+static plr_writer *sender_key(struct producer *producer, uint8_t kind)
+{
+    plr_writer *key = topic_key(producer->client->handler, producer->topic);
+    plr_write_u8(key, kind);
+    plr_write_bytes(key, plr_bytes_of(producer->name));
+    return key;
+}
+
+static plr_status open_map(struct producer *producer, bool create)
+{
+    plr_host *host = producer->client->handler->host;
+    plr_topic_info topic = {.size = sizeof topic};
+    if (producer->positions.id)
+        return PLR_OK;
+    PLR_TRY(host->topics->info(host, producer->topic, &topic));
+    return host->keyed->open(host, topic.ns, MAP_POSITIONS, create, &producer->positions);
+}
+
+static plr_status read_position(struct producer *producer, const plr_writer *key, bool create,
+                                struct position *position)
+{
+    plr_host *host = producer->client->handler->host;
+    plr_bytes value;
+    *position = nowhere;
+    if (key->failed)
+        return plr_fail_memory(host->error);
+    PLR_TRY(open_map(producer, create));
+    PLR_TRY(host->keyed->get(host, producer->positions, plr_writer_bytes(key), &value));
+    if (!value.data)
+        return PLR_OK;
+
+    plr_reader in = map_value(value);
+    position->ledger = (int64_t)plr_read_u64(&in);
+    position->entry = (int64_t)plr_read_u64(&in);
+    if (in.failed)
+        return plr_fail(host->error, PLR_E_DAMAGED, "a position in %s is unreadable",
+                        MAP_POSITIONS);
+    return PLR_OK;
+}
+
+static plr_status advance(struct producer *producer, const plr_writer *key, struct position first,
+                          struct position last, struct dedup_mark *mark)
+{
+    plr_host *host = producer->client->handler->host;
+    struct position stored;
+    PLR_TRY(read_position(producer, key, true, &stored));
+    if (first.ledger == stored.ledger ? first.entry <= stored.entry : first.ledger < stored.ledger)
+        return PLR_E_EXISTS;
+
+    plr_writer value = {.data = mark->value, .capacity = sizeof mark->value};
+    plr_write_u8(&value, MAP_FORMAT);
+    plr_write_u64(&value, (uint64_t)last.ledger);
+    plr_write_u64(&value, (uint64_t)last.entry);
+    plr_write_u64(&value, (uint64_t)host->tasks->now(host));
+    mark->change = (plr_keyed_change){
+        .map = producer->positions,
+        .key = plr_writer_bytes(key),
+        .value = plr_writer_bytes(&value),
+    };
+    return PLR_OK;
+}
+
+plr_status dedup_by_source(struct producer *producer, struct position source,
+                           struct dedup_mark *mark)
+{
+    return advance(producer, sender_key(producer, BY_SOURCE), source, source, mark);
+}
+
+plr_status dedup_by_sequence(struct producer *producer, const PulsarSend *send,
+                             const struct pulsar_entry *entry, struct dedup_mark *mark)
+{
+    const PulsarMetadata *metadata = entry->metadata;
+    /* A message's chunks share one sequence id. */
+    if (!producer->deduplicate ||
+        (pulsar_entry_is_chunk(entry) && metadata->chunk_index != metadata->chunk_count - 1))
+        return PLR_OK;
+
+    plr_writer *key = sender_key(producer, BY_SEQUENCE);
+    struct position first = {0, send->sequence_id}, last = first;
+    if (send->highest_sequence_id > last.entry)
+        last.entry = send->highest_sequence_id;
+    /* An older replicator passes on the numbering of many producers. */
+    if (producer->replicator) {
+        plr_write_u8(key, 0);
+        plr_write_bytes(key, pulsar_bytes(metadata->producer_name));
+    }
+    return advance(producer, key, first, last, mark);
+}
+
+int64_t dedup_last_sequence(struct producer *producer)
+{
+    struct position stored;
+    if (!producer->deduplicate ||
+        read_position(producer, sender_key(producer, BY_SEQUENCE), false, &stored) != PLR_OK)
+        return NONE;
+    return stored.entry;
+}
+
+struct sweep {
+    struct handler *handler;
+    plr_topic map;
+};
+
+/* While deduplication is off, producers start again from zero; so what was stored must go, or
+ * their sends would pass for repeats once it is back on. */
+static bool is_spent(struct handler *handler, plr_bytes key, plr_bytes value)
+{
+    plr_host *host = handler->host;
+    plr_reader name = plr_reader_of(key);
+    plr_topic_info topic = {.size = sizeof topic};
+    if (host->topics->info(host, (plr_topic){plr_read_u64(&name)}, &topic) == PLR_E_NOT_FOUND)
+        return true;
+    if (plr_read_u8(&name) != BY_SEQUENCE)
+        return false;
+    plr_reader in = map_value(value);
+    plr_read_bytes(&in, sizeof(struct position));
+    int64_t age = host->tasks->now(host) - (int64_t)plr_read_u64(&in);
+    return !topic.deduplicate || (!in.failed && age / 1000 >= handler->deduplication_seconds);
+}
+
+/* What cannot be deleted now waits for the next sweep. */
+static bool sweep_key(void *context, plr_bytes key, plr_bytes value)
+{
+    const struct sweep *sweep = context;
+    plr_host *host = sweep->handler->host;
+    return !is_spent(sweep->handler, key, value) ||
+           host->keyed->put(host, sweep->map, key, PLR_NULL_BYTES) == PLR_OK;
+}
+
+void dedup_sweep(struct handler *handler, plr_bytes ns, plr_topic topic)
+{
+    plr_host *host = handler->host;
+    plr_bytes prefix = topic.id ? plr_writer_bytes(topic_key(handler, topic)) : plr_bytes_of("");
+    struct sweep sweep = {.handler = handler};
+    if (host->keyed->open(host, ns, MAP_POSITIONS, false, &sweep.map) == PLR_OK)
+        host->keyed->each(host, sweep.map, prefix, sweep_key, &sweep);
+}

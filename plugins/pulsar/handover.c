@@ -1,0 +1,154 @@
+/* What crosses a reload: the handler, then each client followed by what it has open. Every item but
+ * the first comes after its kind and its id. */
+#include "handler.h"
+
+enum item { ITEM_CLIENT = 1, ITEM_PRODUCER, ITEM_CONSUMER, ITEM_WATCHER };
+
+static const plr_field handler_fields[] = {
+    PLR_FIELD(1, struct handler, names_made),
+    PLR_FIELD(2, struct handler, sweep_timer),
+    PLR_FIELD(3, struct handler, watch_timer),
+    PLR_FIELD(4, struct handler, counters.duplicates),
+    PLR_FIELD(5, struct handler, counters.oversized),
+    PLR_FIELD(6, struct handler, counters.protocol_errors),
+    PLR_FIELD(7, struct handler, barrier),
+    PLR_FIELD_BUFFER(8, struct handler, held),
+    PLR_FIELD(9, struct handler, held_at),
+    PLR_FIELDS_END,
+};
+
+static const plr_field client_fields[] = {
+    PLR_FIELD_TEXT(1, struct client, version),
+    PLR_FIELD(2, struct client, protocol_version),
+    PLR_FIELD(3, struct client, max_message_size),
+    PLR_FIELD(4, struct client, refreshes_auth),
+    PLR_FIELD(5, struct client, pinged),
+    PLR_FIELD(6, struct client, auth_timer),
+    PLR_FIELD(7, struct client, highest_producer_id),
+    PLR_FIELD(8, struct client, has_produced),
+    PLR_FIELD(9, struct client, finding),
+    PLR_FIELDS_END,
+};
+
+static const plr_field producer_fields[] = {
+    PLR_FIELD(1, struct producer, handle),
+    PLR_FIELD(2, struct producer, topic),
+    PLR_FIELD_TEXT(3, struct producer, name),
+    PLR_FIELD(4, struct producer, phase),
+    PLR_FIELD(5, struct producer, request_id),
+    PLR_FIELD(6, struct producer, schema_version),
+    PLR_FIELD(7, struct producer, in_flight),
+    PLR_FIELD(8, struct producer, replicator),
+    PLR_FIELDS_END,
+};
+
+static const plr_field consumer_fields[] = {
+    PLR_FIELD(1, struct consumer, handle),
+    PLR_FIELD(2, struct consumer, topic),
+    PLR_FIELD(3, struct consumer, partition),
+    PLR_FIELD_TEXT(4, struct consumer, subscription),
+    PLR_FIELD_TEXT(5, struct consumer, name),
+    PLR_FIELD(6, struct consumer, type),
+    PLR_FIELD(7, struct consumer, has_epoch),
+    PLR_FIELD(8, struct consumer, epoch),
+    PLR_FIELD(9, struct consumer, terminated),
+    PLR_FIELD(10, struct consumer, heard_end),
+    PLR_FIELD(11, struct consumer, opened_at),
+    PLR_FIELD(12, struct consumer, messages),
+    PLR_FIELD(13, struct consumer, bytes),
+    PLR_FIELD(14, struct consumer, redelivered),
+    PLR_FIELDS_END,
+};
+
+static const plr_field watcher_fields[] = {
+    PLR_FIELD_TEXT(1, struct watcher, ns),
+    PLR_FIELD_TEXT(2, struct watcher, pattern),
+    PLR_FIELD_BUFFER(3, struct watcher, topics),
+    PLR_FIELD(4, struct watcher, stale),
+    PLR_FIELDS_END,
+};
+
+static void save_item(plr_writer *out, enum item kind, uint64_t id, const plr_field *fields,
+                      const void *item)
+{
+    plr_write_u8(out, kind);
+    plr_write_varint(out, id);
+    plr_struct_save(out, fields, item);
+}
+
+plr_status handover_save(void *state, plr_writer *out)
+{
+    const struct handler *handler = state;
+    const struct client *client;
+    plr_struct_save(out, handler_fields, handler);
+    DL_FOREACH (handler->clients, client) {
+        save_item(out, ITEM_CLIENT, client->conn.id, client_fields, client);
+        for (const struct producer *item = client->producers; item; item = item->hh.next)
+            save_item(out, ITEM_PRODUCER, item->id, producer_fields, item);
+        for (const struct consumer *item = client->consumers; item; item = item->hh.next)
+            save_item(out, ITEM_CONSUMER, item->id, consumer_fields, item);
+        for (const struct watcher *item = client->watchers; item; item = item->hh.next)
+            save_item(out, ITEM_WATCHER, item->id, watcher_fields, item);
+    }
+    return PLR_OK;
+}
+
+/* `item` is NULL if there was no memory for it. */
+static plr_status fill(plr_host *host, plr_reader *in, const plr_field *fields, void *item)
+{
+    return item ? plr_struct_restore(in, fields, item, host->error) : plr_fail_memory(host->error);
+}
+
+static plr_status restore_client(struct handler *handler, plr_reader *in, uint64_t id)
+{
+    struct client *client = client_new(handler);
+    PLR_TRY(fill(handler->host, in, client_fields, client));
+    client->conn.id = id;
+    return handler->host->set_data(handler->host, id, client);
+}
+
+static plr_status restore_producer(struct client *client, plr_reader *in, uint64_t id)
+{
+    plr_host *host = client->handler->host;
+    struct producer *producer = producer_new(client, id);
+    PLR_TRY(fill(host, in, producer_fields, producer));
+    producer_read_policy(producer);
+    return host->set_data(host, producer->handle.id, producer);
+}
+
+static plr_status restore_consumer(struct client *client, plr_reader *in, uint64_t id)
+{
+    plr_host *host = client->handler->host;
+    struct consumer *consumer = consumer_new(client, id);
+    PLR_TRY(fill(host, in, consumer_fields, consumer));
+    return host->set_data(host, consumer->handle.id, consumer);
+}
+
+static plr_status restore_item(struct handler *handler, plr_reader *in)
+{
+    struct client *latest = handler->clients ? handler->clients->prev : NULL;
+    uint8_t kind = plr_read_u8(in);
+    uint64_t id = plr_read_varint(in);
+    if (kind == ITEM_CLIENT)
+        return restore_client(handler, in, id);
+    if (kind == ITEM_PRODUCER && latest)
+        return restore_producer(latest, in, id);
+    if (kind == ITEM_CONSUMER && latest)
+        return restore_consumer(latest, in, id);
+    if (kind == ITEM_WATCHER && latest)
+        return fill(handler->host, in, watcher_fields, watcher_new(latest, id));
+    return plr_fail(handler->host->error, PLR_E_INVALID, "saved item %u is out of place", kind);
+}
+
+plr_status handover_restore(void *state, uint32_t version, plr_bytes saved)
+{
+    struct handler *handler = state;
+    if (version != HANDOVER_VERSION)
+        return plr_fail(handler->host->error, PLR_E_UNSUPPORTED, "unknown state version %u",
+                        version);
+    plr_reader in = plr_reader_of(saved);
+    PLR_TRY(fill(handler->host, &in, handler_fields, handler));
+    while (in.rest.len)
+        PLR_TRY(restore_item(handler, &in));
+    return PLR_OK;
+}

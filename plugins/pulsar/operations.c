@@ -1,0 +1,302 @@
+/* The admin operations that the handler adds. The host has checked the caller's rights. */
+#include "definition.h"
+#include "schemas.h"
+
+#include <openssl/evp.h>
+#include <stdlib.h>
+
+struct call {
+    struct handler *handler;
+    plr_error *error;
+    json_t *arguments;
+    json_t *result; /* NULL on success means that memory ran out */
+};
+
+/* As json_unpack_ex, refusing arguments that `format` does not name. */
+static plr_status read_arguments(struct call *call, const char *format, ...)
+{
+    json_error_t problem;
+    va_list values;
+    va_start(values, format);
+    int failed = json_vunpack_ex(call->arguments, &problem, JSON_STRICT, format, values);
+    va_end(values);
+    return failed ? plr_fail(call->error, PLR_E_INVALID, "bad arguments: %s", problem.text)
+                  : PLR_OK;
+}
+
+static bool is_given(const json_t *argument)
+{
+    return argument && !json_is_null(argument);
+}
+
+static json_t *base64_of(plr_bytes bytes)
+{
+    uint8_t *text = malloc((bytes.len + 2) / 3 * 4 + 1);
+    json_t *json =
+        text ? json_stringn((char *)text, (size_t)EVP_EncodeBlock(text, bytes.data, (int)bytes.len))
+             : NULL;
+    free(text);
+    return json;
+}
+
+static json_t *definition_text(const PulsarSchema *schema, plr_error *error)
+{
+    plr_bytes data = pulsar_bytes(schema->data);
+    if (schema->type != PULSAR_SCHEMA__TYPE__KEY_VALUE)
+        return plr_bytes_are_utf8(data) ? json_stringn((const char *)data.data, data.len)
+                                        : json_null();
+    struct pulsar_arena arena;
+    struct definition definition;
+    pulsar_arena_init(&arena);
+    json_t *halves = definition_read(&arena, schema, &definition, error) == PLR_OK
+                         ? key_value_to_json(&definition)
+                         : NULL;
+    char *text = json_dumps(halves, JSON_COMPACT);
+    json_t *json = json_string(text);
+    free(text);
+    json_decref(halves);
+    definition_release(&definition);
+    pulsar_arena_reset(&arena);
+    return json;
+}
+
+/* Adds the version to a result that is a list, and otherwise makes it the result. */
+static plr_status show_version(void *context, const struct schema_version *version)
+{
+    struct call *call = context;
+    const PulsarSchema *schema = version->schema;
+    json_t *row = json_pack(
+        "{s:I, s:s, s:o, s:o, s:I}", "version", (json_int_t)version->number, "type",
+        schema_type_name(schema->type), "definition", definition_text(schema, call->error), "data",
+        base64_of(pulsar_bytes(schema->data)), "created_at", (json_int_t)version->created_at);
+    if (!call->result)
+        call->result = row;
+    else if (json_array_append_new(call->result, row))
+        return plr_fail_memory(call->error);
+    return pairs_to_json(call->handler->host, schema->properties, schema->n_properties, row,
+                         "properties");
+}
+
+static plr_status show_schema(struct call *call)
+{
+    const char *topic;
+    json_t *version = NULL;
+    struct subject subject;
+    PLR_TRY(read_arguments(call, "{s:s, s?o}", "topic", &topic, "version", &version));
+    if (is_given(version) && (!json_is_integer(version) || json_integer_value(version) < 0))
+        return plr_fail(call->error, PLR_E_INVALID, "version must be a whole number from 0");
+    PLR_TRY(subject_find(call->handler, plr_bytes_of(topic), &subject));
+    return schemas_visit(&subject, is_given(version) ? json_integer_value(version) : NONE,
+                         show_version, call);
+}
+
+static plr_status read_subject(struct call *call, struct subject *subject)
+{
+    const char *topic;
+    PLR_TRY(read_arguments(call, "{s:s}", "topic", &topic));
+    return subject_find(call->handler, plr_bytes_of(topic), subject);
+}
+
+static plr_status list_schemas(struct call *call)
+{
+    struct subject subject;
+    PLR_TRY(read_subject(call, &subject));
+    call->result = json_array();
+    return call->result ? schemas_each(&subject, show_version, call) : PLR_OK;
+}
+
+static plr_status delete_schemas(struct call *call)
+{
+    struct subject subject;
+    int64_t version;
+    PLR_TRY(read_subject(call, &subject));
+    PLR_TRY(schemas_delete(&subject, &version));
+    call->result = json_pack("{s:I}", "version", (json_int_t)version);
+    return PLR_OK;
+}
+
+static plr_bytes bytes_of(const json_t *text)
+{
+    return text ? plr_bytes_at(json_string_value(text), json_string_length(text))
+                : plr_bytes_of("");
+}
+
+static plr_status read_properties(struct call *call, json_t *properties, PulsarSchema *schema)
+{
+    const char *name;
+    json_t *value;
+    size_t room = 0;
+    bool texts = !is_given(properties) || json_is_object(properties);
+    json_object_foreach (properties, name, value) {
+        texts = texts && json_is_string(value);
+        if (!pulsar_pair_add(&call->handler->arena, &schema->properties, &schema->n_properties,
+                             &room, plr_bytes_of(name), bytes_of(value)))
+            return plr_fail_memory(call->error);
+    }
+    return texts ? PLR_OK
+                 : plr_fail(call->error, PLR_E_INVALID, "properties must be an object of strings");
+}
+
+/* `schema` is left pointing into the arguments and the handler's scratch memory. */
+static plr_status judge_upload(struct call *call, PulsarSchema *schema, struct schema_offer *offer)
+{
+    const char *topic, *type;
+    json_t *definition = NULL, *properties = NULL;
+    plr_topic_name name;
+    PLR_TRY(read_arguments(call, "{s:s, s:s, s?o, s?o}", "topic", &topic, "type", &type,
+                           "definition", &definition, "properties", &properties));
+    if (!schema_type_find(plr_bytes_of(type), &schema->type))
+        return plr_fail(call->error, PLR_E_INVALID, "schema type \"%s\" is unknown", type);
+    if (is_given(definition) && !json_is_string(definition))
+        return plr_fail(call->error, PLR_E_INVALID, "definition must be a string");
+    PLR_TRY(read_properties(call, properties, schema));
+    PLR_TRY(call->handler->host->names->parse_topic(plr_bytes_of(topic), &name, call->error));
+    schema->name = pulsar_field(name.base);
+
+    plr_bytes data = bytes_of(is_given(definition) ? definition : NULL);
+    if (schema->type == PULSAR_SCHEMA__TYPE__KEY_VALUE) {
+        plr_writer_reset(&call->handler->payload);
+        PLR_TRY(key_value_from_text(data, &call->handler->payload, call->error));
+        data = plr_writer_bytes(&call->handler->payload);
+    }
+    schema->data = pulsar_field(data);
+    return schema_judge_upload(call->handler, plr_bytes_of(topic), schema, offer);
+}
+
+static plr_status add_schema(struct call *call)
+{
+    PulsarSchema schema = PULSAR_SCHEMA__INIT;
+    struct schema_offer offer;
+    PLR_TRY(judge_upload(call, &schema, &offer));
+    PLR_TRY(schema_accept(&offer));
+    call->result = json_pack("{s:I}", "version", (json_int_t)offer.version);
+    return PLR_OK;
+}
+
+static plr_status check_schema(struct call *call)
+{
+    PulsarSchema schema = PULSAR_SCHEMA__INIT;
+    struct schema_offer offer = {0};
+    plr_status status = judge_upload(call, &schema, &offer);
+    if (status != PLR_OK && status != PLR_E_CONFLICT)
+        return status;
+    call->result = json_pack("{s:b, s:s, s:s?}", "compatible", status == PLR_OK, "compatibility",
+                             offer.strategy->name, "reason",
+                             status == PLR_OK ? NULL : latest_reason(call->handler->host));
+    return PLR_OK;
+}
+
+/* Leaves `*flag` alone if the argument is absent. */
+static plr_status read_flag(struct call *call, const char *name, bool unset, bool *flag)
+{
+    const json_t *value = json_object_get(call->arguments, name);
+    if (is_given(value) && !json_is_boolean(value))
+        return plr_fail(call->error, PLR_E_INVALID, "%s must be true, false or null", name);
+    if (value)
+        *flag = json_is_null(value) ? unset : json_is_true(value);
+    return PLR_OK;
+}
+
+static bool stop_at_once(void *context, const plr_topic_info *topic)
+{
+    (void)context, (void)topic;
+    return false;
+}
+
+static plr_status change_policy(struct call *call)
+{
+    plr_host *host = call->handler->host;
+    const struct schema_policy *unset = &default_schema_policy;
+    const char *ns;
+    json_t *strategy = NULL, *flag;
+    struct schema_policy policy;
+    PLR_TRY(read_arguments(call, "{s:s, s?o, s?o, s?o}", "namespace", &ns, "compatibility",
+                           &strategy, "auto_update", &flag, "validation_enforced", &flag));
+    /* A missing namespace must not pass for one with the default policy. */
+    PLR_TRY(host->topics->each(host, PLR_SELF, plr_bytes_of(ns), 0, stop_at_once, NULL));
+    PLR_TRY(schema_policy_read(host, plr_bytes_of(ns), &policy));
+
+    PLR_TRY(read_flag(call, "auto_update", unset->auto_update, &policy.auto_update));
+    PLR_TRY(read_flag(call, "validation_enforced", unset->validation_enforced,
+                      &policy.validation_enforced));
+    if (strategy)
+        policy.strategy = is_given(strategy) ? strategy_find(bytes_of(strategy)) : unset->strategy;
+    if (!policy.strategy)
+        return plr_fail(call->error, PLR_E_INVALID,
+                        "compatibility must be FULL, BACKWARD or FORWARD, perhaps with _TRANSITIVE "
+                        "after it; ALWAYS_COMPATIBLE; or ALWAYS_INCOMPATIBLE");
+    if (json_object_size(call->arguments) > 1)
+        PLR_TRY(schema_policy_write(host, plr_bytes_of(ns), &policy));
+    call->result =
+        json_pack("{s:s, s:b, s:b}", "compatibility", policy.strategy->name, "auto_update",
+                  policy.auto_update, "validation_enforced", policy.validation_enforced);
+    return PLR_OK;
+}
+
+static plr_status look_up(struct call *call)
+{
+    const char *topic, *local_address = "", *group = NULL;
+    struct urls urls;
+    PLR_TRY(read_arguments(call, "{s:s, s?s, s?s}", "topic", &topic, "local_address",
+                           &local_address, "listener", &group));
+    PLR_TRY(lookup_urls(call->handler, local_address, group, &urls));
+    call->result = json_pack("{s:s?, s:s?}", "url", *urls.plain ? urls.plain : NULL, "tls_url",
+                             *urls.tls ? urls.tls : NULL);
+    return PLR_OK;
+}
+
+static const struct operation {
+    const char *name;
+    plr_action needs;
+    plr_status (*run)(struct call *call);
+    const char *summary;
+} operations[] = {
+    {"schema.show", PLR_ACTION_LOOK_UP, show_schema, "Show a topic's schema: topic, [version]"},
+    {"schema.list", PLR_ACTION_LOOK_UP, list_schemas, "List the versions of a schema: topic"},
+    {"schema.add", PLR_ACTION_PRODUCE, add_schema,
+     "Add a version of a schema: topic, type, [definition], [properties]"},
+    {"schema.check", PLR_ACTION_LOOK_UP, check_schema,
+     "Tell whether a version could be added: topic, type, [definition], [properties]"},
+    {"schema.delete", PLR_ACTION_ADMINISTER, delete_schemas,
+     "Delete every version of a schema: topic"},
+    {"schema.policy", PLR_ACTION_ADMINISTER, change_policy,
+     "Show or change which schemas are accepted: namespace, [compatibility], [auto_update], "
+     "[validation_enforced]"},
+    {"pulsar.lookup", PLR_ACTION_LOOK_UP, look_up,
+     "Show the URLs that serve a topic: topic, [local_address], [listener]"},
+};
+
+plr_status operations_add(plr_host *host)
+{
+    for (size_t i = 0; i < sizeof operations / sizeof *operations; i++)
+        PLR_TRY(host->admin->add_operation(
+            host,
+            PLR_OPTIONS(plr_operation, .needs = operations[i].needs, .name = operations[i].name,
+                        .summary = operations[i].summary, .tag = i)));
+    return PLR_OK;
+}
+
+/* Even an answer that changes nothing waits, as it may tell of a change that is not yet durable. */
+void operations_on_request(void *state, plr_request request, uint64_t tag, plr_bytes json)
+{
+    struct handler *handler = state;
+    plr_host *host = handler->host;
+    struct call call = {
+        .handler = handler,
+        .error = host->error,
+        .arguments = json_loadb((const char *)json.data, json.len, 0, NULL),
+    };
+    plr_bytes answer;
+    plr_status status =
+        call.arguments ? operations[tag].run(&call)
+                       : plr_fail(host->error, PLR_E_INVALID, "arguments must be JSON with no NUL");
+    if (status == PLR_OK)
+        status = json_to_text(handler, json_incref(call.result), &answer);
+    if (status == PLR_OK)
+        request_reply(handler, request, answer);
+    else
+        host->admin->reply(host, request, status, plr_bytes_of(latest_reason(host)));
+    json_decref(call.result);
+    json_decref(call.arguments);
+    pulsar_arena_reset(&handler->arena);
+}

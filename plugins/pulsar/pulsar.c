@@ -1,0 +1,232 @@
+/* A handler for Apache Pulsar's binary protocol: its settings, its life, and the host's news. */
+#include "dedup.h"
+#include "schemas.h"
+
+#include <stdlib.h>
+
+#define DEFAULT_ADDRESS "127.0.0.1:6650"
+
+enum {
+    MESSAGE_SIZE_LEAST = 1024,
+    MESSAGE_SIZE_MOST = 64 * 1024 * 1024,
+    HOUR_SECONDS = 3600,
+    SWEEP_MS = 10 * 60 * 1000,
+};
+
+static bool is_address(const char *text)
+{
+    const char *colon = strrchr(text, ':');
+    char *end;
+    if (!colon || colon == text || strlen(text) > ADDRESS_MAX || strpbrk(text, "/ "))
+        return false;
+    unsigned long port = strtoul(colon + 1, &end, 10);
+    return !*end && port && port <= UINT16_MAX;
+}
+
+static plr_status add_endpoint(void *context, const char *group)
+{
+    struct handler *handler = context;
+    plr_host *host = handler->host;
+    size_t len = group ? strlen(group) : 0;
+    struct endpoint *endpoint = calloc(1, sizeof *endpoint + len + 1);
+    if (!endpoint)
+        return plr_fail_memory(host->error);
+    memcpy(endpoint->group, group ? group : "", len);
+    LL_APPEND(handler->endpoints, endpoint);
+
+    PLR_TRY(host->settings->text(host, group, "advertised_address", &endpoint->advertised));
+    if (endpoint->advertised && !is_address(endpoint->advertised))
+        return host->settings->refuse(host, group, "advertised_address", "expected HOST:PORT");
+    /* The frame's own length comes on top. */
+    size_t max_frame = (size_t)handler->max_message_size + PULSAR_FRAME_PADDING + sizeof(uint32_t);
+    return host->conns->listen(
+        host,
+        PLR_OPTIONS(plr_listen_options, .group = group,
+                    .default_address = group ? NULL : DEFAULT_ADDRESS,
+                    .max_frame = max_frame > HANDSHAKE_MAX ? max_frame : HANDSHAKE_MAX,
+                    .authenticates = true),
+        &endpoint->listener);
+}
+
+static plr_status add_map(plr_host *host, const char *name)
+{
+    return host->system_topics->add(
+        host, PLR_OPTIONS(plr_rule, .text = plr_bytes_of(name), .storage = PLR_STORAGE_COMPACTED));
+}
+
+static plr_status init(plr_host *host, void **state)
+{
+    struct handler *handler = *state = calloc(1, sizeof *handler);
+    if (!handler)
+        return plr_fail_memory(host->error);
+    handler->host = host;
+    handler->max_message_size = PULSAR_DEFAULT_MAX_MESSAGE;
+    handler->keep_alive_seconds = 30;
+    handler->deduplication_seconds = 6 * HOUR_SECONDS;
+
+    PLR_TRY(host->settings->number(host, NULL, "max_message_size", MESSAGE_SIZE_LEAST,
+                                   MESSAGE_SIZE_MOST, &handler->max_message_size));
+    PLR_TRY(host->settings->number(host, NULL, "keep_alive_seconds", 1, HOUR_SECONDS,
+                                   &handler->keep_alive_seconds));
+    PLR_TRY(host->settings->number(host, NULL, "deduplication_seconds", 1, INT32_MAX,
+                                   &handler->deduplication_seconds));
+    PLR_TRY(add_map(host, MAP_POSITIONS));
+    PLR_TRY(add_map(host, MAP_SCHEMAS));
+    PLR_TRY(host->entries->add_decoder(host, PULSAR_FORMAT));
+    PLR_TRY(operations_add(host));
+    return host->settings->each_group(host, add_endpoint, handler);
+}
+
+static void destroy(void *state)
+{
+    struct handler *handler = state;
+    struct endpoint *endpoint, *next;
+    while (handler->clients)
+        client_free(handler->clients);
+    LL_FOREACH_SAFE (handler->endpoints, endpoint, next)
+        free(endpoint);
+    pulsar_arena_reset(&handler->arena);
+    plr_writer_free(&handler->held);
+    plr_writer_free(&handler->frame);
+    plr_writer_free(&handler->entry);
+    plr_writer_free(&handler->payload);
+    plr_writer_free(&handler->key);
+    free(handler);
+}
+
+static bool sweep_namespace(void *handler, plr_bytes ns)
+{
+    dedup_sweep(handler, ns, (plr_topic){0});
+    schemas_sweep(handler, ns);
+    return true;
+}
+
+/* Topics may have gone, and policies changed, while the handler was not loaded. */
+static void start(void *state, bool restored)
+{
+    struct handler *handler = state;
+    plr_host *host = handler->host;
+    if (restored)
+        return;
+    host->topics->each_namespace(host, sweep_namespace, handler);
+    host->tasks->start_timer(host,
+                             PLR_OPTIONS(plr_timer_options, .repeat = true, .delay_ms = SWEEP_MS),
+                             &handler->sweep_timer);
+}
+
+/* A client's timer is tagged with its connection. */
+static void on_timer(void *state, plr_timer timer, void *data, uint64_t tag)
+{
+    (void)data;
+    struct handler *handler = state;
+    plr_host *host = handler->host;
+    if (timer.id == handler->sweep_timer.id)
+        host->topics->each_namespace(host, sweep_namespace, handler);
+    else if (timer.id == handler->watch_timer.id)
+        watchers_update(handler);
+    else
+        client_challenge(host->data(host, tag));
+}
+
+static void on_topic_change(struct handler *handler, const plr_change *change)
+{
+    plr_host *host = handler->host;
+    plr_topic_name name;
+    plr_topic_info topic = {.size = sizeof topic};
+    if (host->names->parse_topic(change->name, &name, NULL) != PLR_OK)
+        return;
+    plr_bytes ns = namespace_of(&name);
+
+    if (change->kind == PLR_TOPIC_CHANGED) {
+        handler->policy_changes++;
+        if (host->topics->info(host, change->topic, &topic) == PLR_OK && topic.terminated)
+            consumers_announce_end(handler, change->topic);
+        /* A partitioned topic's policies are its partitions' too. */
+        dedup_sweep(handler, ns, topic.partitions ? (plr_topic){0} : change->topic);
+        return;
+    }
+    watchers_note_change(handler, ns);
+    if (change->kind == PLR_TOPIC_DELETED) {
+        dedup_sweep(handler, ns, change->topic);
+        schemas_forget(handler, &name);
+    }
+}
+
+static void on_change(void *state, const plr_change *change)
+{
+    struct handler *handler = state;
+    if (change->kind == PLR_TOPIC_CREATED || change->kind == PLR_TOPIC_CHANGED ||
+        change->kind == PLR_TOPIC_DELETED) {
+        on_topic_change(handler, change);
+    } else if (change->kind == PLR_NAMESPACE_CHANGED) {
+        handler->policy_changes++;
+        dedup_sweep(handler, change->name, (plr_topic){0});
+        watchers_note_change(handler, change->name);
+    }
+}
+
+static void on_metrics(void *state, plr_metric_visitor report, void *context)
+{
+    const struct counters *counters = &((struct handler *)state)->counters;
+    const struct {
+        const char *name, *help;
+        uint64_t value;
+    } rows[] = {
+        {"duplicates_total", "Sends that were recognised as repeats", counters->duplicates},
+        {"oversized_entries_total", "Other protocols' entries that were too large to deliver",
+         counters->oversized},
+        {"protocol_errors_total", "Connections closed for a frame that broke the protocol",
+         counters->protocol_errors},
+    };
+    for (size_t i = 0; i < sizeof rows / sizeof *rows; i++)
+        report(context, PLR_OPTIONS(plr_metric, .counter = true, .name = rows[i].name,
+                                    .help = rows[i].help, .value = (double)rows[i].value));
+}
+
+static const plr_topic_events topic_events = {
+    .size = sizeof topic_events,
+    .system_topics = true,
+    .on_change = on_change,
+};
+
+static const plr_entry_events entry_events = {
+    .size = sizeof entry_events,
+    .on_read = position_on_read,
+    .decode = pulsar_entry_decode,
+};
+
+static const plr_task_events task_events = {
+    .size = sizeof task_events,
+    .on_timer = on_timer,
+};
+
+static const plr_admin_events admin_events = {
+    .size = sizeof admin_events,
+    .on_request = operations_on_request,
+    .on_metrics = on_metrics,
+};
+
+static const plr_plugin plugin = {
+    .size = sizeof plugin,
+    .abi_version = PLR_ABI_VERSION,
+    .name = PLUGIN_NAME,
+    .version = PLUGIN_VERSION,
+    .init = init,
+    .destroy = destroy,
+    .start = start,
+    .state_version = HANDOVER_VERSION,
+    .save = handover_save,
+    .restore = handover_restore,
+    .conns = &client_events,
+    .topics = &topic_events,
+    .entries = &entry_events,
+    .producers = &producer_events,
+    .consumers = &consumer_events,
+    .tasks = &task_events,
+    .admin = &admin_events,
+};
+
+const plr_plugin *plr_plugin_entry(void)
+{
+    return &plugin;
+}

@@ -1,0 +1,109 @@
+/* The schemas of topics. A topic's partitions share its schemas, and it need not exist yet.
+ * These calls check no access. PLR_E_CONFLICT means that a schema is not accepted. */
+#ifndef PULSAR_SCHEMAS_H
+#define PULSAR_SCHEMAS_H
+
+#include "maps.h"
+
+enum { SCHEMA_VERSION_SIZE = 8 };
+
+/* The namespace's part of a name that was parsed from its full form. */
+static inline plr_bytes namespace_of(const plr_topic_name *name)
+{
+    const uint8_t *start = name->ns.tenant.data;
+    return plr_bytes_at(start, (size_t)(name->ns.local.data + name->ns.local.len - start));
+}
+
+/* schemas.c: storage */
+
+/* Whose schemas are meant. The bytes are in the arena. */
+struct subject {
+    struct handler *handler;
+    plr_bytes ns;
+    plr_bytes prefix; /* of its keys */
+    plr_topic topic;  /* if it exists */
+};
+
+struct schema_version {
+    int64_t number, created_at;
+    const PulsarSchema *schema;
+    size_t size; /* as stored */
+};
+
+/* What it is given lasts until it returns. A failure ends the visit. */
+typedef plr_status (*version_visitor)(void *context, const struct schema_version *version);
+
+plr_status subject_find(struct handler *handler, plr_bytes topic, struct subject *subject);
+
+/* The newest version, or NONE if it has no schema; and the number that the next will get. */
+plr_status subject_numbers(const struct subject *subject, int64_t *latest, int64_t *next);
+
+/* Visits every version, oldest first. */
+plr_status schemas_each(const struct subject *subject, version_visitor visit, void *context);
+
+/* Visits one version, or with NONE the newest. PLR_E_NOT_FOUND if there is none. */
+plr_status schemas_visit(const struct subject *subject, int64_t number, version_visitor visit,
+                         void *context);
+
+plr_status schemas_store(const struct subject *subject, int64_t number, const PulsarSchema *schema);
+
+/* Deletes every version. That takes up a number, so that no stored message names a later schema. */
+plr_status schemas_delete(const struct subject *subject, int64_t *number);
+
+/* These delete the schemas of deleted topics: of one, or of any in `ns`. */
+void schemas_forget(struct handler *handler, const plr_topic_name *name);
+void schemas_sweep(struct handler *handler, plr_bytes ns);
+
+/* A namespace's policy. */
+struct schema_policy {
+    const struct strategy *strategy;
+    bool auto_update;         /* clients may add versions */
+    bool validation_enforced; /* a topic with a schema refuses producers without */
+};
+
+/* Pulsar's compatibility strategies. */
+struct strategy {
+    const char *name;
+    bool backward;   /* a new schema must be able to read what older ones wrote */
+    bool forward;    /* older ones must be able to read what it writes */
+    bool transitive; /* all older ones, and not only the newest */
+    bool frozen;     /* there may be no new schema */
+};
+
+extern const struct schema_policy default_schema_policy;
+
+/* NULL if there is none of that name. */
+const struct strategy *strategy_find(plr_bytes name);
+plr_status schema_policy_read(plr_host *host, plr_bytes ns, struct schema_policy *policy);
+plr_status schema_policy_write(plr_host *host, plr_bytes ns, const struct schema_policy *policy);
+
+/* compatibility.c: whether a schema is accepted */
+
+struct schema_offer {
+    struct subject subject;
+    const struct strategy *strategy;
+    const PulsarSchema *schema; /* to be stored; NULL if it need not be */
+    int64_t version;            /* or NONE */
+};
+
+/* Each fills `offer` and changes nothing. A client's `schema` may be NULL. */
+plr_status schema_judge_upload(struct handler *handler, plr_bytes topic, const PulsarSchema *schema,
+                               struct schema_offer *offer);
+plr_status schema_judge_producer(struct handler *handler, plr_bytes topic,
+                                 const PulsarSchema *schema, bool replicator,
+                                 struct schema_offer *offer);
+plr_status schema_judge_consumer(struct handler *handler, const plr_topic_info *topic,
+                                 const PulsarSchema *schema, struct schema_offer *offer);
+plr_status schema_accept(const struct schema_offer *offer);
+
+/* schema_commands.c */
+
+/* A version as the wire has it, in `space`; empty for NONE. */
+ProtobufCBinaryData schema_version_field(int64_t version,
+                                         uint8_t space[static SCHEMA_VERSION_SIZE]);
+/* As code_of, for a call that may have judged a schema. */
+PulsarCode schema_code(plr_status status);
+plr_status on_get_schema(struct client *client, const void *body);
+plr_status on_add_schema(struct client *client, const void *body);
+
+#endif
