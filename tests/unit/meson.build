@@ -27,3 +27,4 @@ foreach name, unit : unit_tests
   )
 endforeach
 subdir('store')
+subdir('broker')
