@@ -1,5 +1,11 @@
 /* The bound on all connections' buffers together. */
 #include "net/core.h"
+#include "net/tls.h"
+
+static bool holds_buffers(const struct conn *conn)
+{
+    return conn->input.data || conn->output || conn->tls_bytes;
+}
 
 static void leave_holders(struct conn *conn)
 {
@@ -32,13 +38,24 @@ bool budget_take(struct conn *conn, size_t bytes)
 void budget_return(struct conn *conn, size_t bytes)
 {
     conn->net->counters.buffered_bytes -= bytes;
-    if (!conn->input.data && !conn->output)
+    if (!holds_buffers(conn))
         leave_holders(conn);
+}
+
+void budget_count_tls(struct conn *conn)
+{
+    size_t before = conn->tls_bytes, now = conn->ssl ? tls_buffer_bytes(conn) : 0;
+    if (now > before && budget_take(conn, now - before)) {
+        conn->tls_bytes = now;
+    } else if (now < before) {
+        conn->tls_bytes = now;
+        budget_return(conn, before - now);
+    }
 }
 
 void budget_note_progress(struct conn *conn)
 {
     leave_holders(conn);
-    if (conn->input.data || conn->output)
+    if (holds_buffers(conn))
         join_holders(conn);
 }

@@ -39,6 +39,7 @@ static void disconnect(struct conn *conn)
     dial_cancel(conn);
     if (conn->transport)
         conn->transport->close(conn);
+    budget_count_tls(conn);
     conn->net->counters.connections -= conn->accepted && !conn->local;
 }
 
@@ -166,6 +167,7 @@ static void attend(struct deferred *deferred)
     else if (conn->phase == CONN_OPEN)
         serve(conn);
 
+    budget_count_tls(conn);
     if (conn->phase == CONN_GONE && !conn->options.events)
         conn_free(conn);
     else

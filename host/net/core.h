@@ -9,6 +9,7 @@
 
 #include <plerion/helpers.h>
 
+#include <stdatomic.h>
 #include <sys/uio.h>
 #include <uv.h>
 
@@ -29,6 +30,7 @@ struct net {
 
     uv_loop_t loop;
     uv_async_t waker;
+    atomic_bool woken; /* since the last poll */
     uv_timer_t alarm;
     int64_t owner_due; /* when `config.turn` next has work */
     int64_t quiet_until;
@@ -95,6 +97,7 @@ struct conn {
     struct input input;
     struct chunk *output, *output_tail;
     size_t output_len;
+    size_t tls_bytes; /* what the budget counts for OpenSSL's buffers */
 
     struct deferred attend, at_gate, flush;
     struct timer deadline; /* of the handshake; once closing, of the grace time */
@@ -195,6 +198,9 @@ void output_free_spares(struct net *net);
  * `conn` itself. */
 bool budget_take(struct conn *conn, size_t bytes);
 void budget_return(struct conn *conn, size_t bytes);
+
+/* Brings the count of OpenSSL's buffers up to date, which may end `conn` if they have grown. */
+void budget_count_tls(struct conn *conn);
 
 /* Its buffers have moved on, so it is the last to be ended for room. */
 void budget_note_progress(struct conn *conn);

@@ -192,6 +192,7 @@ void input_pass_gate(struct deferred *at_gate)
 {
     struct conn *conn = CONTAINER_OF(at_gate, struct conn, at_gate);
     serve_now(conn);
+    budget_count_tls(conn);
     socket_watch(conn);
 }
 

@@ -69,7 +69,7 @@ static bool gate_can_open(const struct net *net)
 
 static int64_t time_to_sleep(const struct net *net)
 {
-    if (net->ready || net->deferred || net->unwritten || gate_can_open(net))
+    if (net->woken || net->ready || net->deferred || net->unwritten || gate_can_open(net))
         return 0;
     int64_t owner = net->owner_due - clock_steady(net->config.clock);
     int64_t timers = timer_next_wait(net);
@@ -95,6 +95,7 @@ static void poll_sockets(struct net *net, int64_t sleep_ms)
 bool net_turn(struct net *net, bool may_sleep)
 {
     poll_sockets(net, may_sleep ? time_to_sleep(net) : 0);
+    net->woken = false;
     run_queue(&net->ready);
     while (gate_can_open(net))
         run_first(&net->gated);
@@ -113,6 +114,7 @@ bool net_turn(struct net *net, bool may_sleep)
 void net_wake(struct net *net)
 {
     int interrupted_errno = errno;
+    net->woken = true;
     uv_async_send(&net->waker);
     errno = interrupted_errno;
 }

@@ -19,6 +19,10 @@ static const char *const file_keys[FILE_COUNT] = {
     [OUTBOUND_CA] = "host.tls_outbound_ca",
 };
 
+/* OpenSSL does not say what it holds. A handshake has a buffer each way, and one for its messages.
+ */
+enum { RECORD_BYTES = SSL3_RT_MAX_PACKET_SIZE, HANDSHAKE_BYTES = 4 * RECORD_BYTES };
+
 static const char require_key[] = "host.tls_require_client_cert";
 
 struct tls {
@@ -379,4 +383,11 @@ plr_status tls_shake_hands(struct conn *conn, plr_error *error)
     long verdict = SSL_get_verify_result(conn->ssl);
     return plr_fail(error, PLR_E_IO, "the TLS handshake failed: %s",
                     verdict == X509_V_OK ? cause : X509_verify_cert_error_string(verdict));
+}
+
+size_t tls_buffer_bytes(const struct conn *conn)
+{
+    if (conn->phase == CONN_OPENING)
+        return HANDSHAKE_BYTES;
+    return SSL_has_pending(conn->ssl) ? RECORD_BYTES : 0;
 }

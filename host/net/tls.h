@@ -16,4 +16,7 @@ plr_status tls_attach(struct conn *conn, const char *host, plr_error *error);
 /* PLR_E_AGAIN until it is done; PLR_E_CLOSED if the peer just left. */
 plr_status tls_shake_hands(struct conn *conn, plr_error *error);
 
+/* About how much OpenSSL holds for an unfinished handshake or record. */
+size_t tls_buffer_bytes(const struct conn *conn);
+
 #endif
