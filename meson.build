@@ -39,9 +39,7 @@ endif
 
 subdir('host')
 subdir('plugins')
-if host_links
-  subdir('examples')
-endif
+subdir('examples')
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()

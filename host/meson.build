@@ -1,8 +1,6 @@
 host_include = include_directories('.', 'include')
 host_base = declare_dependency(include_directories: host_include, dependencies: [api, threads])
 
-host_links = import('fs').exists('broker/broker.c')
-
 # Each folder is a static library, declared as host_FOLDER, and may use only those before it.
 subdir('base')
 subdir('names')

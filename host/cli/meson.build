@@ -18,24 +18,22 @@ foreach file : ['meson.build', 'plugin.c', 'test.c']
 endforeach
 configure_file(output: 'template.h', configuration: template)
 
-if host_links
-  plerion = executable(
-    'plerion',
-    'client.c',
-    'commands.c',
-    'consume.c',
-    'inspection.c',
-    'main.c',
-    'name.c',
-    'options.c',
-    'plugin_check.c',
-    'plugin_new.c',
-    'print.c',
-    'produce.c',
-    'remote.c',
-    'serve.c',
-    'verify.c',
-    dependencies: [host_server, token_commands],
-    install: true,
-  )
-endif
+plerion = executable(
+  'plerion',
+  'client.c',
+  'commands.c',
+  'consume.c',
+  'inspection.c',
+  'main.c',
+  'name.c',
+  'options.c',
+  'plugin_check.c',
+  'plugin_new.c',
+  'print.c',
+  'produce.c',
+  'remote.c',
+  'serve.c',
+  'verify.c',
+  dependencies: [host_server, token_commands],
+  install: true,
+)

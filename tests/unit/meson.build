@@ -1,20 +1,17 @@
+example_file = meson.project_build_root() / 'plugins/example.so'
+
 # Each test is test_NAME.c, with what it links. Those in the suite "threads" also run under TSan.
 unit_tests = {
   'helpers': {'needs': [api]},
+  'kit': {'needs': [libplerion], 'args': [example_file]},
   'names': {'needs': [host_systopics], 'args': [meson.project_source_root() / 'tests/vectors']},
   'registry': {'needs': [host_systopics]},
   'registry_model': {'needs': [host_systopics]},
   'registry_threads': {'needs': [host_systopics], 'suite': 'threads'},
+  'server': {'needs': [libplerion, threads], 'args': [example_file], 'suite': 'threads'},
   'settings': {'needs': [host_base]},
   'timers': {'needs': [host_net]},
 }
-if host_links
-  example_file = meson.project_build_root() / 'plugins/example.so'
-  unit_tests += {
-    'kit': {'needs': [libplerion], 'args': [example_file]},
-    'server': {'needs': [libplerion, threads], 'args': [example_file], 'suite': 'threads'},
-  }
-endif
 
 foreach name, unit : unit_tests
   test(
