@@ -232,16 +232,8 @@ static void on_read(struct client *client, const plr_read_result *result)
     enum error_code error = topic_error(undecodable ? PLR_OK : result->status);
     if (!error)
         error = topic_error(topic_describe(client->host, result->topic, &info));
-
-    bool readable = !error && !undecodable;
-    if (readable && !result->count && result->next_offset > (uint64_t)client->walk.position &&
-        result->next_offset < info.end_offset) {
-        error = start_read(client, result->topic, result->next_offset);
-        if (!error)
-            return;
-    }
     put_partition(client, error, &info);
-    if (readable && !error)
+    if (!error && !undecodable)
         put_records(client, result, info.end_offset);
     advance(client);
 }

@@ -66,18 +66,6 @@ static struct found search_entry(const plr_entry *entry, int64_t time)
     return found;
 }
 
-/* Starts a read, or else puts why not and returns false. */
-static bool start_read(struct client *client, plr_topic topic, plr_read_by by, uint64_t from)
-{
-    plr_status status = client->host->entries->read(
-        client->host, PLR_OPTIONS(plr_read, .by = by, .from = from, .topic = topic,
-                                  .client = client->conn, .format = FORMAT_KAFKA, .max_entries = 1,
-                                  .max_bytes = 1, .tag = by == PLR_BY_ENTRY ? from : 0));
-    if (status != PLR_OK)
-        put_found(client, topic_error(status), nothing);
-    return status == PLR_OK;
-}
-
 /* Puts the partition, or else starts a read of it and returns false. */
 static bool visit(struct client *client, const struct partition *partition)
 {
@@ -92,7 +80,20 @@ static bool visit(struct client *client, const struct partition *partition)
         return true;
     }
     client->walk.position = partition->time;
-    return !start_read(client, info->topic, PLR_BY_TIME, (uint64_t)partition->time);
+    plr_read read = {
+        .size = sizeof read,
+        .by = PLR_BY_TIME,
+        .from = (uint64_t)partition->time,
+        .topic = info->topic,
+        .client = client->conn,
+        .format = FORMAT_KAFKA,
+        .max_entries = 1,
+        .max_bytes = 1,
+    };
+    plr_status status = client->host->entries->read(client->host, &read);
+    if (status != PLR_OK)
+        put_found(client, topic_error(status), nothing);
+    return status != PLR_OK;
 }
 
 static void advance(struct client *client)
@@ -104,23 +105,10 @@ static void advance(struct client *client)
     client_respond(client);
 }
 
-/* Whether the read met only entries that their decoder refused, and there are more. */
-static bool stopped_short(const struct client *client, const plr_read_result *result)
-{
-    plr_topic_info info;
-    return result->status == PLR_OK && !result->count && result->next_entry > result->tag &&
-           topic_describe(client->host, result->topic, &info) == PLR_OK &&
-           result->next_entry < info.end_entry;
-}
-
 static void on_read(struct client *client, const plr_read_result *result)
 {
-    if (!stopped_short(client, result))
-        put_found(client, topic_error(result->status),
-                  result->count ? search_entry(result->entries[0], client->walk.position)
-                                : nothing);
-    else if (start_read(client, result->topic, PLR_BY_ENTRY, result->next_entry))
-        return;
+    put_found(client, topic_error(result->status),
+              result->count ? search_entry(result->entries[0], client->walk.position) : nothing);
     advance(client);
 }
 
