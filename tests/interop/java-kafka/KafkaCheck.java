@@ -1,0 +1,133 @@
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
+import org.apache.kafka.clients.admin.Admin;
+import org.apache.kafka.clients.admin.NewPartitions;
+import org.apache.kafka.clients.admin.NewTopic;
+import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.producer.KafkaProducer;
+import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.common.KafkaException;
+import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.config.ConfigResource;
+import org.apache.kafka.common.serialization.StringDeserializer;
+import org.apache.kafka.common.serialization.StringSerializer;
+
+/** Drives a broker with Apache Kafka's client: KafkaCheck COMMAND [SETTING=VALUE]... */
+public final class KafkaCheck {
+    private static final String TOPIC = "t";
+    private static final String GROUP = "g";
+    private static final int ROUND = 100;
+
+    private final Map<String, Object> settings = new HashMap<>();
+
+    public static void main(String[] args) throws Exception {
+        KafkaCheck check = new KafkaCheck();
+        for (int i = 1; i < args.length; i++) {
+            String[] setting = args[i].split("=", 2);
+            check.settings.put(setting[0], setting[1]);
+        }
+        switch (args[0]) {
+            case "resume" -> check.resume();
+            case "codecs" -> check.codecs();
+            case "administer" -> check.administer();
+            case "transact" -> check.transact();
+            default -> throw new IllegalArgumentException(args[0]);
+        }
+    }
+
+    /** Each consumer gets only what was written since the one before it committed. */
+    private void resume() throws Exception {
+        for (String round : List.of("first", "second")) {
+            expect(produce(round, Map.of()), consume(ROUND));
+        }
+    }
+
+    private void codecs() throws Exception {
+        List<String> sent = new ArrayList<>();
+        for (String codec : List.of("gzip", "snappy", "lz4", "zstd")) {
+            sent.addAll(produce(codec, Map.of("compression.type", codec)));
+        }
+        expect(sent, consume(sent.size()));
+    }
+
+    private void administer() throws Exception {
+        try (Admin admin = Admin.create(settings)) {
+            NewTopic topic = new NewTopic(TOPIC, 1, (short) 1);
+            admin.createTopics(List.of(topic.configs(Map.of("retention.ms", "60000")))).all().get();
+            produce("record", Map.of());
+            consume(ROUND);
+            admin.createPartitions(Map.of(TOPIC, NewPartitions.increaseTo(3))).all().get();
+
+            var described = admin.describeTopics(List.of(TOPIC)).allTopicNames().get();
+            expect(3, described.get(TOPIC).partitions().size());
+            var resource = new ConfigResource(ConfigResource.Type.TOPIC, TOPIC);
+            var configs = admin.describeConfigs(List.of(resource)).all().get();
+            expect("60000", configs.get(resource).get("retention.ms").value());
+            expect(1, admin.describeCluster().nodes().get().size());
+
+            expect(GROUP, admin.listGroups().all().get().iterator().next().groupId());
+            var group = admin.describeConsumerGroups(List.of(GROUP)).all().get().get(GROUP);
+            expect("Empty", group.groupState().toString());
+            var offsets = admin.listConsumerGroupOffsets(GROUP).partitionsToOffsetAndMetadata().get();
+            expect((long) ROUND, offsets.get(new TopicPartition(TOPIC, 0)).offset());
+
+            admin.deleteConsumerGroups(List.of(GROUP)).all().get();
+            admin.deleteTopics(List.of(TOPIC)).all().get();
+            expect(Set.of(), admin.listTopics().names().get());
+        }
+    }
+
+    private void transact() {
+        try (var producer = producer(Map.of("transactional.id", "x"))) {
+            producer.initTransactions();
+        } catch (KafkaException refusal) {
+            System.out.println(refusal);
+        }
+    }
+
+    private KafkaProducer<String, String> producer(Map<String, Object> more) {
+        return new KafkaProducer<>(with(more), new StringSerializer(), new StringSerializer());
+    }
+
+    private List<String> produce(String prefix, Map<String, Object> more) {
+        List<String> sent = new ArrayList<>();
+        try (var producer = producer(more)) {
+            for (int i = 0; i < ROUND; i++) {
+                sent.add(prefix + "-" + i);
+                producer.send(new ProducerRecord<>(TOPIC, sent.get(i)));
+            }
+        }
+        return sent;
+    }
+
+    /** Closing the consumer commits. */
+    private List<String> consume(int count) {
+        var own = with(Map.of("group.id", GROUP, "auto.offset.reset", "earliest"));
+        List<String> received = new ArrayList<>();
+        try (var consumer =
+                new KafkaConsumer<>(own, new StringDeserializer(), new StringDeserializer())) {
+            consumer.subscribe(List.of(TOPIC));
+            while (received.size() < count) {
+                consumer.poll(Duration.ofMillis(100)).forEach(record -> received.add(record.value()));
+            }
+        }
+        return received;
+    }
+
+    private Map<String, Object> with(Map<String, Object> more) {
+        Map<String, Object> all = new HashMap<>(settings);
+        all.putAll(more);
+        return all;
+    }
+
+    private static void expect(Object wanted, Object found) {
+        if (!Objects.equals(wanted, found)) {
+            throw new AssertionError("expected " + wanted + ", but found " + found);
+        }
+    }
+}

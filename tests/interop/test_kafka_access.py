@@ -1,0 +1,228 @@
+"""Logins and grants on the Kafka handler."""
+
+import struct
+
+import kafka
+import pytest
+from certificates import Authority
+from confluent_kafka import KafkaException
+from harness import TIMEOUT, plerion, wait_until
+from kafka import errors
+from kafka_clients import bootstrap, consumer, send, values
+from kafka_wire import LATEST, Member, Wire, batch, metric
+
+NO_TOPIC = errors.TopicAuthorizationFailedError.errno
+NO_GROUP = errors.GroupAuthorizationFailedError.errno
+BOTH = ["produce", "consume"]
+
+
+@pytest.fixture
+def token(tmp_path):
+    key = tmp_path / "secret.key"
+    plerion("token", "key", key)
+    return lambda role, *more: plerion(
+        "token", "create", role, "--secret-key", key, *more
+    ).stdout.strip()
+
+
+@pytest.fixture
+def host(start_host, token, tmp_path):
+    """It has the topics "t" and "secret" in public/default, and "acme/shop/t"."""
+    settings = {"host.authenticator": "auth-jwt", "auth-jwt.secret_key": tmp_path / "secret.key"}
+    host = start_host(["auth-jwt", "kafka"], settings)
+    host.call("tenant.update", tenant="public", admin_roles=["admin"])
+    host.call("tenant.create", tenant="acme")
+    host.call("namespace.create", namespace="acme/shop", grants={"acme": BOTH})
+    grant(host, app=BOTH, writer=["produce"], reader=["consume"])
+    host.call("topic.create", topic="t", grants={"narrow": ["consume"]})
+    host.call("topic.create", topic="secret")
+    host.call("topic.create", topic="acme/shop/t")
+    return host
+
+
+@pytest.fixture
+def log_in(host, token):
+    def connect(role, *more):
+        wire = Wire(host.connect("kafka"))
+        assert wire.log_in(token(role, *more)).error_code == 0
+        return wire
+
+    return connect
+
+
+def grant(host, **grants):
+    host.call("namespace.update", namespace="public/default", grants=grants)
+
+
+def sasl(password):
+    return {
+        "security.protocol": "SASL_PLAINTEXT",
+        "sasl.mechanism": "PLAIN",
+        "sasl.username": "token",
+        "sasl.password": password,
+    }
+
+
+def test_clients_log_in_with_a_token(host, token):
+    send(host, "t", [b"a"], sasl(token("writer")))
+    producer = kafka.KafkaProducer(
+        bootstrap_servers=bootstrap(host),
+        security_protocol="SASL_PLAINTEXT",
+        sasl_mechanism="PLAIN",
+        sasl_plain_username="token",
+        sasl_plain_password=token("writer"),
+    )
+    producer.send("t", b"b").get(TIMEOUT)
+    producer.close()
+    with consumer(host, "t", settings=sasl(token("narrow"))) as reader:
+        assert values(reader, 2) == [b"a", b"b"]
+    with pytest.raises(KafkaException, match="TOPIC_AUTHORIZATION_FAILED"):
+        send(host, "t", [b"c"], sasl(token("reader")))
+
+
+def test_nothing_is_served_without_a_valid_token(host, token):
+    anonymous = Wire(host.connect("kafka"))
+    assert anonymous.call("ApiVersions").error_code == 0
+    assert anonymous.call("SaslHandshake", mechanism="GSSAPI").mechanisms == ["PLAIN"]
+    anonymous.send("Metadata", topics=None)
+    assert anonymous.is_closed()
+
+    bulky = Wire(host.connect("kafka"))
+    bulky.socket.sendall(struct.pack(">i", 1 << 20))
+    assert bulky.is_closed()
+
+    good = token("app")
+    forged = good.rpartition(".")[0] + "." + token("reader").rpartition(".")[2]
+    for password in (forged, ""):
+        wire = Wire(host.connect("kafka"))
+        assert wire.log_in(password).error_code == errors.SaslAuthenticationFailedError.errno
+        assert wire.is_closed()
+    assert forged not in host.log()
+
+    host.call("plugin.unload", plugin="auth-jwt")
+    assert "not loaded" in Wire(host.connect("kafka")).log_in(good).error_message
+
+
+def test_the_first_sasl_version_sends_a_bare_token(host, token):
+    wire = Wire(host.connect("kafka"), age=1)
+    wire.call("SaslHandshake", mechanism="PLAIN")
+    host.reload("kafka")
+    message = b"\0token\0" + token("narrow").encode()
+    wire.socket.sendall(struct.pack(">i", len(message)) + message)
+    assert wire.read_frame() == b""
+    assert list(wire.topics()) == ["t"]
+
+
+def test_expiry_closes_a_connection_unless_it_logs_in_again(host, token, log_in):
+    renewing = Wire(host.connect("kafka"))
+    assert 0 < renewing.log_in(token("app", "--expires-in", "3s")).session_lifetime_ms <= 3000
+    assert renewing.produce("t", batch(b"a")) == (0, 0)
+    assert renewing.log_in(token("app")).session_lifetime_ms == 0
+
+    expiring = log_in("app", "--expires-in", "3s")
+    expiring.start_fetch("secret", 0, max_wait_ms=600_000)
+    host.reload("kafka")
+    assert expiring.is_closed()
+    assert renewing.produce("t", batch(b"b")) == (0, 1)
+
+
+def test_a_revocation_reaches_attached_clients(host, log_in):
+    writing, fetching, member = log_in("app"), log_in("app"), Member(log_in("app")).settle_alone()
+    assert writing.produce("t", batch(b"a")) == (0, 0)
+    fetching.start_fetch("t", 1, max_wait_ms=600_000)
+    wait_until(lambda: metric(host, "parked_requests") == 1)
+
+    grant(host, app=None)
+    assert log_in("writer").produce("t", batch(b"not for app")) == (0, 1)
+    refused = fetching.fetched()
+    assert (refused.error_code, refused.records) == (NO_TOPIC, b"")
+    assert writing.produce("t", batch(b"b"))[0] == member.commit(1) == NO_TOPIC
+    assert member.heartbeat() == NO_GROUP
+
+
+@pytest.mark.parametrize("role", ["nobody", "acme", "narrow"])
+def test_nothing_leaks_to_a_role_without_the_grant(log_in, role):
+    member = Member(log_in("app"), topics=["secret"], instance="one").settle_alone()
+    assert member.wire.commit("idle", "secret", 3) == 0
+    wire = log_in(role)
+
+    assert list(wire.topics()) == (["t"] if role == "narrow" else [])
+    for name in ("secret", "missing"):
+        assert wire.topics([name], create=True)[name].error_code == NO_TOPIC
+        assert wire.fetch(name, 0).error_code == wire.offset_at(name, LATEST).error_code == NO_TOPIC
+        assert wire.produce(name, batch(b"a"))[0] == wire.commit("idle", name, 0) == NO_TOPIC
+        assert wire.committed("idle", name).error_code == NO_TOPIC
+        assert wire.create(name, validate=True).error_code == wire.delete(name) == NO_TOPIC
+        resource = {"resource_type": 2, "resource_name": name, "configuration_keys": None}
+        assert wire.call("DescribeConfigs", resources=[resource]).results[0].error_code == NO_TOPIC
+
+    assert (wire.groups(), wire.all_committed("idle")) == ([], {})
+    for group in ("g", "idle", "missing"):
+        shown = wire.describe(group)
+        assert (shown.error_code, shown.group_state, shown.members) == (NO_GROUP, "", [])
+        assert wire.delete_group(group) == NO_GROUP
+    for topics in (["t"], ["acme/shop/t"], []):
+        assert Member(wire, topics, instance="one").join().error_code == NO_GROUP
+    assert Member(wire, instance="one").leave() == errors.UnknownMemberIdError.errno
+    assert member.heartbeat() == 0
+
+
+def test_a_leader_is_not_shown_a_subscription_beyond_its_grants(host, log_in):
+    narrow = Member(log_in("narrow")).settle_alone()
+    assert narrow.wire.groups() == ["g"]
+    wide = Member(log_in("app"), topics=["t", "secret"])
+    wide.start_join()
+    wait_until(lambda: metric(host, "parked_requests") == 1)
+    refused = narrow.join()
+    assert (refused.error_code, refused.members) == (NO_GROUP, [])
+    assert wide.joined().leader == wide.id
+
+
+def test_another_tenants_group_is_hidden_from_the_listeners_namespace(log_in):
+    guest = Member(log_in("acme"), topics=["acme/shop/t"]).settle_alone()
+    assert guest.wire.commit("idle", "acme/shop/t", 1) == 0
+    assert guest.wire.all_committed("idle") == {("acme/shop/t", 0): 1}
+    local = log_in("admin")
+    assert (local.groups(), local.all_committed("idle")) == ([], {})
+
+
+def test_only_admins_create_and_delete_and_no_grant_opens_a_system_topic(log_in):
+    app, admin = log_in("app"), log_in("admin")
+    assert app.create("new").error_code == app.delete("t") == NO_TOPIC
+    assert admin.create("new").error_code == admin.commit("g", "new", 1) == admin.delete("t") == 0
+    for wire in (app, admin):
+        assert wire.fetch("__consumer_offsets", 0).error_code == NO_TOPIC
+        assert wire.delete("__consumer_offsets") == NO_TOPIC
+
+
+def test_a_client_certificate_is_an_identity(start_host, tmp_path):
+    authority = Authority(tmp_path)
+    server = authority.issue("server")
+    settings = {
+        "host.authenticator": "tls",
+        "host.tls_cert": server.cert,
+        "host.tls_key": server.key,
+        "host.tls_client_ca": authority.own.cert,
+        "kafka.tls": True,
+    }
+    host = start_host(["kafka"], settings)
+    grant(host, app=BOTH)
+
+    def tls(role):
+        identity = authority.issue(role)
+        return {
+            "security.protocol": "SSL",
+            "ssl.ca.location": str(authority.own.cert),
+            "ssl.certificate.location": str(identity.cert),
+            "ssl.key.location": str(identity.key),
+        }
+
+    app = tls("app")
+    send(host, "t", [b"a"], app)
+    with consumer(host, "t", settings=app) as reader:
+        assert values(reader, 1) == [b"a"]
+        host.reload("kafka")
+        send(host, "t", [b"b"], app)
+        assert values(reader, 1) == [b"b"]
+    with pytest.raises(KafkaException, match="TOPIC_AUTHORIZATION_FAILED"):
+        send(host, "t", [b"c"], tls("stranger"))

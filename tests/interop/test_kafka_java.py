@@ -1,0 +1,78 @@
+"""The Kafka handler with Apache Kafka's Java client, on its default settings."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import plerion
+from kafka_clients import bootstrap
+from kafka_wire import metric
+
+pytestmark = [pytest.mark.toolchains, pytest.mark.timeout(600)]
+
+PLUGINS = ["kafka"]
+PROJECT = Path(__file__).parent / "java-kafka"
+
+
+def run(*command, timeout):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def java(tmp_path_factory):
+    """java(host, command, *settings) runs KafkaCheck, and gives what it printed."""
+    folder = tmp_path_factory.mktemp("java-kafka")
+    fetch = ("dependency:copy-dependencies", f"-DoutputDirectory={folder}")
+    run("mvn", "--batch-mode", "--quiet", "--file", PROJECT, *fetch, timeout=400)
+    path = f"{folder}:{folder}/*"
+    run("javac", "-cp", path, "-d", folder, PROJECT / "KafkaCheck.java", timeout=90)
+
+    def check(host, command, *settings):
+        servers = f"bootstrap.servers={bootstrap(host)}"
+        java = ("java", "-XX:TieredStopAtLevel=1", "-cp", path)
+        return run(*java, "KafkaCheck", command, servers, *settings, timeout=90)
+
+    return check
+
+
+def test_it_produces_consumes_in_a_group_and_resumes(host, java):
+    java(host, "resume")
+    system = [row["name"] for row in host.call("topic.list", system=True)]
+    assert "persistent://public/default/__kafka_producers" in system, "it is idempotent by default"
+
+
+def test_a_static_cooperative_member_resumes_with_no_rebalance(host, java):
+    assignor = "org.apache.kafka.clients.consumer.CooperativeStickyAssignor"
+    java(host, "resume", "group.instance.id=one", f"partition.assignment.strategy={assignor}")
+    assert metric(host, "rebalances_total") == 1
+
+
+def test_its_codecs_are_decoded_for_other_readers(host, java):
+    java(host, "codecs")
+    sent = [f"{codec}-{n}" for codec in ("gzip", "snappy", "lz4", "zstd") for n in range(100)]
+    assert host.run("consume", "t", "--from", "earliest", "--count", 400).stdout.split() == sent
+
+
+def test_it_administers_topics_and_groups(host, java):
+    java(host, "administer")
+
+
+def test_a_transactional_producer_fails_at_once(host, java):
+    assert "TransactionalIdAuthorizationException" in java(host, "transact")
+
+
+def test_it_logs_in_with_a_token(start_host, java, tmp_path):
+    key = tmp_path / "secret.key"
+    plerion("token", "key", key)
+    token = plerion("token", "create", "app", "--secret-key", key).stdout.strip()
+    settings = {"host.authenticator": "auth-jwt", "auth-jwt.secret_key": key}
+    host = start_host(["auth-jwt", "kafka"], settings)
+    host.call(
+        "namespace.update", namespace="public/default", grants={"app": ["produce", "consume"]}
+    )
+
+    module = "org.apache.kafka.common.security.plain.PlainLoginModule"
+    login = f'sasl.jaas.config={module} required username="token" password="{token}";'
+    java(host, "resume", "security.protocol=SASL_PLAINTEXT", "sasl.mechanism=PLAIN", login)

@@ -1,0 +1,342 @@
+"""The Kafka handler's topics, produce and fetch, request by request."""
+
+import gzip
+import struct
+
+import pytest
+from harness import ANY_PORT, Refused, wait_until
+from kafka import errors
+from kafka_wire import (
+    EARLIEST,
+    HEADER_SIZE,
+    LATEST,
+    VERSIONS,
+    Member,
+    Wire,
+    batch,
+    metric,
+    records_of,
+    schema,
+    seal,
+    with_records,
+)
+
+PLUGINS = ["kafka"]
+
+CORRUPT = errors.CorruptRecordError.errno
+INVALID_RECORD = errors.InvalidRecordError.errno
+INVALID_TOPIC = errors.InvalidTopicError.errno
+OUT_OF_RANGE = errors.OffsetOutOfRangeError.errno
+TOO_LARGE = errors.MessageSizeTooLargeError.errno
+UNKNOWN_TOPIC = errors.UnknownTopicOrPartitionError.errno
+FORBIDDEN = errors.TopicAuthorizationFailedError.errno
+GZIP, SNAPPY, LZ4, ZSTD = 1, 2, 3, 4
+
+
+@pytest.fixture
+def wire(host):
+    """A connection to a host that has the topic "t"."""
+    host.call("topic.create", topic="t")
+    return Wire(host.connect("kafka"))
+
+
+def park_fetch(host, offset=0, **fields):
+    parked = Wire(host.connect("kafka"))
+    parked.start_fetch("t", offset, max_wait_ms=600_000, **fields)
+    wait_until(lambda: metric(host, "parked_requests") == 1)
+    return parked
+
+
+@pytest.mark.parametrize("age", range(9))
+def test_every_version_of_every_api_has_kafkas_layout(host, age):
+    wire = Wire(host.connect("kafka"), age)
+    offered = wire.call("ApiVersions").api_keys
+    assert {api.api_key: (api.min_version, api.max_version) for api in offered} == {
+        schema(f"{name}Request").API_KEY: versions for name, versions in VERSIONS.items()
+    }
+
+    assert wire.create("t").error_code == 0
+    grown = wire.call("CreatePartitions", topics=[{"name": "t", "count": 2, "assignments": None}])
+    assert grown.results[0].error_code == 0
+    assert len(wire.topics()["t"].partitions) == 2
+    resource = {"resource_type": 2, "resource_name": "t", "configuration_keys": ["retention.ms"]}
+    (config,) = wire.call("DescribeConfigs", resources=[resource]).results[0].configs
+    assert (config.name, config.value) == ("retention.ms", "604800000")
+
+    id = wire.call("InitProducerId", transactional_id=None).producer_id
+    assert wire.produce("t", batch(b"a", b"b", producer_id=id, epoch=0, sequence=0)) == (0, 0)
+    assert records_of(wire.fetch("t", 0)) == [(0, b"a"), (1, b"b")]
+    assert wire.offset_at("t", 1001).offset == 1
+
+    assert wire.call("FindCoordinator", key="g").port == host.port("kafka")
+    member = Member(wire).settle_alone()
+    assert (member.heartbeat(), member.commit(2)) == (0, 0)
+    assert wire.committed("g", "t").committed_offset == 2
+    assert [shown.member_id for shown in wire.describe("g").members] == [member.id]
+    assert wire.groups() == ["g"]
+    assert (member.leave(), wire.delete_group("g"), wire.delete("t")) == (0, 0, 0)
+
+
+def test_a_newer_api_versions_request_is_told_what_to_ask_for(wire):
+    wire.socket.sendall(struct.pack(">ihhih", 10, 18, 99, 7, -1))
+    response = schema("ApiVersionsResponse").decode(wire.read_frame()[4:], version=0)
+    assert response.error_code == errors.UnsupportedVersionError.errno
+    assert (18, 0, 3) in [tuple(api.to_dict().values())[:3] for api in response.api_keys]
+    assert "t" in wire.topics()
+
+
+def test_a_malformed_request_closes_its_connection_alone(host, wire):
+    data = [{"name": "t", "partition_data": [{"index": 0, "records": batch(b"a")}] * 2}]
+    whole = Wire(wire.socket).encode("Produce", acks=-1, topic_data=data)[4:]
+    frames = [struct.pack(">i", size) + whole[:size] for size in range(0, len(whole), 5)]
+    frames += [
+        struct.pack(">i", 17 << 20),
+        struct.pack(">i", -1),
+        struct.pack(">ihhih", 10, 999, 0, 1, -1),
+        struct.pack(">ihhih", 10, 0, 9, 1, -1),
+        struct.pack(">ihhihi", 14, 3, 1, 1, -1, 2**31 - 1),
+    ]
+    for frame in frames:
+        with host.connect("kafka") as connection:
+            connection.sendall(frame)
+            assert Wire(connection).is_closed()
+    host.wait_for_log('Produce v7: field "records" is malformed')
+    assert wire.offset_at("t", LATEST).offset == 0
+
+
+def test_names(host, wire):
+    host.call("tenant.create", tenant="acme")
+    host.call("namespace.create", namespace="acme/shop")
+    spellings = ["t", "public/default/t", "persistent://public/default/t"]
+    assert [wire.produce(name, batch(b"a"))[1] for name in spellings] == [0, 1, 2]
+
+    refused = ["a/b", "a b", "..", "x" * 250, "t-partition-1", "non-persistent://public/default/t"]
+    found = wire.topics([*refused, "a.b", "acme/shop/t"], create=True)
+    assert {name: topic.error_code for name, topic in found.items()} == {
+        **dict.fromkeys(refused, INVALID_TOPIC),
+        "a.b": 0,
+        "acme/shop/t": 0,
+    }
+    assert wire.topics(["missing"])["missing"].error_code == UNKNOWN_TOPIC
+    assert wire.produce("t", batch(b"a"), index=1)[0] == UNKNOWN_TOPIC
+    assert list(wire.topics()) == ["t", "a.b"]
+
+
+def test_its_system_topics_are_hidden_and_closed(host, wire):
+    id = wire.call("InitProducerId", transactional_id=None).producer_id
+    wire.produce("t", batch(b"a", producer_id=id, epoch=0, sequence=0))
+    wire.commit("g", "t", 1)
+    system = {row["name"] for row in host.call("topic.list", system=True) if row["system"]}
+    for name in ("__consumer_offsets", "__kafka_producers"):
+        assert f"persistent://public/default/{name}" in system
+        assert wire.produce(name, batch(b"a"))[0] == FORBIDDEN
+        assert wire.fetch(name, 0).error_code == FORBIDDEN
+        assert wire.delete(name) == FORBIDDEN
+    assert wire.create("__kafka_mine").error_code == FORBIDDEN
+    assert list(wire.topics()) == ["t"]
+
+
+def test_a_listener_has_its_namespace_and_advertised_address(start_host):
+    edge = {"listen": ANY_PORT, "namespace": "public/edge", "advertised_address": "[::1]:19092"}
+    host = start_host(PLUGINS, {f"kafka.edge.{key}": value for key, value in edge.items()})
+    host.call("namespace.create", namespace="public/edge")
+    main, other = Wire(host.connect("kafka")), Wire(host.connect("kafka.edge"))
+    assert other.create("t").error_code == other.commit("g", "t", 5) == 0
+
+    (broker,) = other.call("Metadata", topics=[]).brokers
+    assert (broker.host, broker.port) == ("::1", 19092)
+    assert host.call("topic.show", topic="public/edge/t")["partitions"] == 1
+    assert (main.topics(), main.groups(), other.groups()) == ({}, [], ["g"])
+
+    host.settings["kafka.edge.advertised_address"] = "nowhere"
+    host.stop()
+    with pytest.raises(AssertionError, match="kafka.edge.advertised_address.*HOST:PORT"):
+        host.start()
+
+
+def test_bad_batches_are_refused_and_good_ones_are_untouched(start_host):
+    host = start_host(PLUGINS, {"kafka.max_inflated_bytes": "1MiB", "host.max_entry_bytes": "1MiB"})
+    wire = Wire(host.connect("kafka"))
+    wire.create("t")
+    good, huge = batch(b"a", b"b"), batch(bytes(2 << 20))
+    body = good[HEADER_SIZE:]
+    cases = [
+        (good[:-1] + b"!", CORRUPT),
+        (good[:40], CORRUPT),
+        (good + good, INVALID_RECORD),
+        (seal(good[:-1]), INVALID_RECORD),
+        (seal(good + b"\0"), INVALID_RECORD),
+        (good[:16] + b"\1" + good[17:], errors.UnsupportedForMessageFormatError.errno),
+        (with_records(good, 0x10, body), INVALID_RECORD),  # transactional
+        (with_records(good, 5, body), errors.UnsupportedCompressionTypeError.errno),
+        (with_records(good, GZIP, gzip.compress(body[:-1])), INVALID_RECORD),
+        (with_records(good, GZIP, gzip.compress(body)[:-4]), INVALID_RECORD),
+        *((with_records(good, codec, b"\5junk"), INVALID_RECORD) for codec in (SNAPPY, LZ4, ZSTD)),
+        (with_records(huge, GZIP, gzip.compress(huge[HEADER_SIZE:])), TOO_LARGE),
+        (huge, TOO_LARGE),
+    ]
+    assert [wire.produce("t", sent)[0] for sent, _ in cases] == [code for _, code in cases]
+    assert wire.produce("t", good, acks=2)[0] == errors.InvalidRequiredAcksError.errno
+
+    packed = with_records(good, GZIP, gzip.compress(body))
+    assert wire.produce("t", packed) == (0, 0)
+    assert bytes(wire.fetch("t", 0).records)[16:] == packed[16:]
+
+
+def test_snappy_is_read_raw_and_in_javas_framing(host, wire):
+    def literal(data):
+        return bytes([len(data), len(data) - 1 << 2]) + data
+
+    plain = batch(b"one", b"two")
+    body = plain[HEADER_SIZE:]
+    framed = b"\x82SNAPPY\0" + struct.pack(">ii", 1, 1)
+    for block in (literal(body[:7]), literal(body[7:])):
+        framed += struct.pack(">i", len(block)) + block
+    for records in (literal(body), framed):
+        assert wire.produce("t", with_records(plain, SNAPPY, records))[0] == 0
+    shown = host.run("consume", "t", "--from", "earliest", "--count", 4).stdout
+    assert shown.split() == ["one", "two"] * 2
+
+
+def test_acks_zero_gets_no_response_and_its_refusal_closes(wire):
+    wire.start_produce("t", batch(b"a"), acks=0)
+    assert wire.produce("t", batch(b"b")) == (0, 1)
+    wire.start_produce("missing", batch(b"a"), acks=0)
+    assert wire.is_closed()
+
+
+def test_idempotence_survives_a_reload_and_a_kill(host, wire):
+    id = wire.call("InitProducerId", transactional_id=None).producer_id
+
+    def send(sequence, epoch=0):
+        return wire.produce("t", batch(b"a", b"b", producer_id=id, epoch=epoch, sequence=sequence))
+
+    assert [send(2 * n) for n in range(6)] == [(0, 2 * n) for n in range(6)]
+    host.reload("kafka")
+    assert send(10) == (0, 10)
+    wire = Wire(host.restart(kill=True).connect("kafka"))
+
+    out_of_order = (errors.OutOfOrderSequenceNumberError.errno, -1)
+    assert [send(2 * n) for n in range(1, 6)] == [(0, 2 * n) for n in range(1, 6)]
+    assert send(0) == send(14) == send(12, epoch=1) == out_of_order
+    assert send(0, epoch=1) == (0, 12)
+    assert send(12)[0] == errors.InvalidProducerEpochError.errno
+    assert wire.offset_at("t", LATEST).offset == 14
+    assert wire.call("InitProducerId", transactional_id=None).producer_id > id
+
+
+def test_a_repeat_in_flight_is_stored_once_and_sequences_wrap(wire):
+    first = batch(b"a", b"b", producer_id=7, epoch=0, sequence=2**31 - 1)
+    for sent in (first, first, batch(b"c", producer_id=7, epoch=0, sequence=1)):
+        wire.start_produce("t", sent)
+    assert [wire.produced() for _ in range(3)] == [(0, 0), (0, 0), (0, 2)]
+
+
+def test_fetch_limits_and_range(wire):
+    for value in (b"a", b"b", b"c"):
+        wire.produce("t", batch(value * 1000, value))
+    assert [offset for offset, _ in records_of(wire.fetch("t", 1, limit=1))] == [0, 1]
+    assert [offset for offset, _ in records_of(wire.fetch("t", 2, max_bytes=1500))] == [2, 3]
+    end = wire.fetch("t", 6)
+    assert (records_of(end), end.high_watermark, end.last_stable_offset) == ([], 6, 6)
+    assert wire.fetch("t", 7).error_code == wire.fetch("t", -1).error_code == OUT_OF_RANGE
+    assert records_of(wire.fetch("t", 6, max_wait_ms=20)) == []
+
+
+def test_a_parked_fetch_crosses_reloads_and_holds_back_later_responses(host):
+    host.call("topic.create", topic="t")
+    parked = park_fetch(host, min_bytes=500)
+    parked.send("ApiVersions")
+    host.reload("kafka")
+    host.run("produce", "t", "small")
+    host.reload("kafka")
+    host.run("produce", "t", "x" * 500)
+    assert records_of(parked.fetched()) == [(0, b"small"), (1, b"x" * 500)]
+    assert parked.receive().error_code == 0
+
+
+def test_a_parked_fetch_hears_that_its_topic_is_deleted(host, wire):
+    parked = park_fetch(host)
+    assert wire.delete("t") == 0
+    assert parked.fetched().error_code == UNKNOWN_TOPIC
+    wire.create("t")
+    park_fetch(host).socket.close()
+    wait_until(lambda: metric(host, "parked_requests") == 0)
+    assert wire.produce("t", batch(b"a")) == (0, 0)
+
+
+def test_offsets_by_time(wire):
+    wire.produce("t", batch(b"a", b"b", b"c", time=1000))
+    later = batch(b"d", b"e", time=2000)
+    wire.produce("t", with_records(later, GZIP, gzip.compress(later[HEADER_SIZE:])))
+    expected = {
+        EARLIEST: (0, -1),
+        LATEST: (5, -1),
+        0: (0, 1000),
+        1002: (2, 1002),
+        1003: (3, 2000),
+        2001: (4, 2001),
+        2002: (-1, -1),
+    }
+    found = {time: wire.offset_at("t", time) for time in expected}
+    assert {time: (at.offset, at.timestamp) for time, at in found.items()} == expected
+
+
+def test_a_topic_that_retention_emptied_keeps_its_end_offset(host, wire):
+    host.call("namespace.update", namespace="public/default", policies={"retention_seconds": 1})
+    wire.produce("t", batch(b"a", b"b", b"c"))
+    wait_until(lambda: wire.offset_at("t", EARLIEST).offset == 3)
+    wire = Wire(host.restart(kill=True).connect("kafka"))
+    assert wire.offset_at("t", LATEST).offset == 3
+    assert wire.produce("t", batch(b"d")) == (0, 3)
+
+
+def test_topic_administration_names_what_it_refuses(host, wire):
+    def config(name, value):
+        return {"configs": [{"name": name, "value": value}]}
+
+    elsewhere = [{"partition_index": 0, "broker_ids": [1]}]
+    cases = [
+        (wire.create("t"), errors.TopicAlreadyExistsError, "already exists"),
+        (wire.create("a b"), errors.InvalidTopicError, "A-Z"),
+        (wire.create("u", 0), errors.InvalidPartitionsError, "at least one"),
+        (wire.create("u", 2**31 - 1), errors.PolicyViolationError, "partitions"),
+        (
+            wire.create("u", replication_factor=3),
+            errors.InvalidReplicationFactorError,
+            "one broker",
+        ),
+        (
+            wire.create("u", -1, assignments=elsewhere),
+            errors.InvalidReplicationAssignmentError,
+            "0",
+        ),
+        (
+            wire.create("u", **config("segment.ms", "1")),
+            errors.InvalidConfigurationError,
+            "segment",
+        ),
+        (
+            wire.create("u", **config("retention.ms", "1s")),
+            errors.InvalidConfigurationError,
+            "number",
+        ),
+    ]
+    for answer, error, words in cases:
+        assert answer.error_code == error.errno
+        assert words in answer.error_message
+    assert wire.create("u", validate=True).error_code == 0
+    with pytest.raises(Refused, match="not-found"):
+        host.call("topic.show", topic="u")
+
+    grown = wire.call("CreatePartitions", topics=[{"name": "t", "count": 2, "assignments": None}])
+    assert "unpartitioned" in grown.results[0].error_message
+    assert wire.delete("u") == UNKNOWN_TOPIC
+
+
+def test_transactions_are_refused(wire):
+    refusal = errors.TransactionalIdAuthorizationFailedError.errno
+    coordinator = wire.call("FindCoordinator", key="x", key_type=1)
+    assert coordinator.error_code == refusal
+    assert coordinator.error_message == "transactions are not supported"
+    assert wire.call("InitProducerId", transactional_id="x").error_code == refusal
