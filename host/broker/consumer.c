@@ -390,7 +390,11 @@ plr_status consumer_describe(const struct consumer *consumer, plr_consumer_info 
         .first_unacked = subscription->cursor.floor,
         .backlog = subscription_backlog(subscription),
         .end_entry = topic->end.entry,
+        .permits = consumer->permits,
+        .unacked = consumer_unacked(consumer),
     };
+    for (const struct consumer *each = subscription->consumers; each; each = each->next)
+        info->consumers++;
     if (consumer->flags & PLR_CONSUME_COMPACTED)
         compaction_find_end(topic, &info->end_entry, &info->end_record);
     if (info->end_entry <= topic->first.entry)

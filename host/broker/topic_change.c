@@ -165,6 +165,8 @@ static plr_status auto_create(struct broker *broker, plr_bytes text, plr_topic_n
 
     int64_t partitions =
         system || flags & PLR_OPEN_UNPARTITIONED ? 0 : namespace_policy(ns, POLICY_AUTO_PARTITIONS);
+    if (!partitions && flags & PLR_OPEN_PARTITIONED)
+        return refuse_missing(text, "", error);
     PLR_TRY(partitions_check(broker, partitions, error));
     int32_t index = name.partition;
     if (index >= 0) {
@@ -184,7 +186,7 @@ static plr_status auto_create(struct broker *broker, plr_bytes text, plr_topic_n
 plr_status topic_open(struct broker *broker, const struct actor *actor, plr_bytes text,
                       uint32_t flags, struct topic **topic, plr_error *error)
 {
-    if (flags & ~(uint32_t)(PLR_OPEN_CREATE | PLR_OPEN_UNPARTITIONED))
+    if (flags & ~(uint32_t)(PLR_OPEN_CREATE | PLR_OPEN_UNPARTITIONED | PLR_OPEN_PARTITIONED))
         return plr_fail(error, PLR_E_UNSUPPORTED, "a flag for opening a topic is unknown");
     plr_topic_name name;
     PLR_TRY(plr_topic_name_parse(text, &name, error));

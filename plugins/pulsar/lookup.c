@@ -99,7 +99,8 @@ plr_status on_partitions(struct client *client, const void *body)
 {
     const PulsarPartitions *request = body;
     plr_topic_info topic = {0};
-    uint32_t flags = request->may_create ? PLR_OPEN_CREATE : 0;
+    /* A topic without partitions is left for its first producer or consumer to create. */
+    uint32_t flags = request->may_create ? PLR_OPEN_CREATE | PLR_OPEN_PARTITIONED : 0;
     plr_status status = find_topic(client, pulsar_bytes(request->topic), flags, &topic);
 
     PulsarPartitionsResponse response = PULSAR_PARTITIONS_RESPONSE__INIT;

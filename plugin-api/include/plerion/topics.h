@@ -14,6 +14,8 @@ enum {
     PLR_OPEN_CREATE = 1u << 0,
     /* With CREATE: never gives the new topic partitions. */
     PLR_OPEN_UNPARTITIONED = 1u << 1,
+    /* With CREATE: creates the topic only if it would get partitions. */
+    PLR_OPEN_PARTITIONED = 1u << 2,
 };
 
 /* Flags for `each`. */
