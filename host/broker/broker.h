@@ -80,7 +80,7 @@ struct broker {
 };
 
 /* Reads the broker's settings, and loads the store, keyed state included. It blocks. */
-plr_status broker_open(const struct broker_config *config, struct broker **broker,
+plr_status broker_open(const struct broker_config *config, struct broker **opened,
                        plr_error *error);
 
 /* Stores what is pending, waits for the store, and frees everything. Every producer, consumer and

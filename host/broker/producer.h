@@ -35,7 +35,7 @@ struct producer {
 
 plr_status producer_open(struct broker *broker, const struct actor *actor,
                          const plr_producer_options *options, const struct producer_events *events,
-                         void *user, struct producer **producer, plr_error *error);
+                         void *user, struct producer **opened, plr_error *error);
 plr_status producer_append(struct producer *producer, const plr_append *append, plr_error *error);
 void producer_describe(const struct producer *producer, plr_producer_info *info);
 /* No event follows, and the pointer must not be used again. */

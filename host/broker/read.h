@@ -7,10 +7,10 @@
 struct read;
 
 /* `options` is of full size. Its `client` and `tag` are only copied to the result. A NULL `actor`
- * skips the check of access. The read is freed after `done`; `read` may be NULL. */
+ * skips the check of access. The read is freed after `done`; `started` may be NULL. */
 plr_status read_start(struct broker *broker, const struct actor *actor, const plr_read *options,
                       void (*done)(void *user, const plr_read_result *result), void *user,
-                      struct read **read, plr_error *error);
+                      struct read **started, plr_error *error);
 
 /* Before its `done`, which then never runs. */
 void read_cancel(struct read *read);

@@ -65,7 +65,7 @@ struct subscription {
 
 plr_status consumer_open(struct broker *broker, const struct actor *actor,
                          const plr_consumer_options *options, const struct consumer_events *events,
-                         void *user, struct consumer **consumer, plr_error *error);
+                         void *user, struct consumer **opened, plr_error *error);
 plr_status consumer_flow(struct consumer *consumer, uint32_t permits, plr_error *error);
 plr_status consumer_ack(struct consumer *consumer, uint64_t entry, plr_bytes keep,
                         plr_error *error);

@@ -57,11 +57,11 @@ plr_status topic_require(const struct broker *broker, plr_topic id, struct topic
                          plr_error *error);
 
 /* By any form of its name, with no check of access. */
-plr_status topic_find(const struct broker *broker, plr_bytes name, struct topic **topic,
+plr_status topic_find(const struct broker *broker, plr_bytes text, struct topic **topic,
                       plr_error *error);
 
 /* These three do what <plerion/topics.h> says of `open`, `each` and `info`. */
-plr_status topic_open(struct broker *broker, const struct actor *actor, plr_bytes name,
+plr_status topic_open(struct broker *broker, const struct actor *actor, plr_bytes text,
                       uint32_t flags, struct topic **topic, plr_error *error);
 void topic_each(struct ns *ns, const struct actor *actor, uint32_t flags, plr_topic_visitor visit,
                 void *context);
@@ -69,7 +69,7 @@ void topic_describe(const struct topic *topic, plr_topic_info *info);
 
 /* Creates a topic whatever the auto-creation policy, with no check of access. Zero partitions
  * makes an unpartitioned one. `topic` may be NULL. */
-plr_status topic_create(struct broker *broker, plr_bytes name, uint32_t partitions,
+plr_status topic_create(struct broker *broker, plr_bytes text, uint32_t partitions,
                         struct topic **topic, plr_error *error);
 
 /* PLR_E_CONFLICT if it is not partitioned; PLR_E_INVALID unless `partitions` is more than now. */
@@ -135,7 +135,7 @@ struct topic *topic_named(const struct broker *broker, const plr_topic_name *nam
 struct topic *topic_parent_named(const struct broker *broker, const plr_topic_name *name);
 
 /* Adds it to the broker's tables, but neither to its namespace's list nor to the store. */
-plr_status topic_add(struct ns *ns, const plr_topic_name *name, uint64_t id, struct topic **topic,
+plr_status topic_add(struct ns *ns, const plr_topic_name *name, uint64_t id, struct topic **added,
                      plr_error *error);
 /* Makes room for this many partitions, leaving `partition_count` alone. */
 plr_status topic_reserve_partitions(struct topic *topic, uint32_t count, plr_error *error);
