@@ -1,0 +1,194 @@
+/* The saved state is a run of items, each after a byte that gives its kind. A client belongs to the
+ * listener before it; subscriptions, feeds and a batch to the session before them. */
+#include "handover.h"
+
+#include "feed.h"
+#include "retained.h"
+
+enum item {
+    ITEM_LISTENER = 1,
+    ITEM_CLIENT,
+    ITEM_SESSION,
+    ITEM_SUBSCRIPTION,
+    ITEM_FEED,
+    ITEM_BATCH
+};
+
+/* The latest of each kind that was restored. */
+struct place {
+    struct listener *listener;
+    struct session *session;
+    struct feed *feed;
+};
+
+static const plr_field mqtt_fields[] = {
+    PLR_FIELD(1, struct mqtt, producer),
+    PLR_FIELD(2, struct mqtt, counters.received),
+    PLR_FIELD(3, struct mqtt, counters.sent),
+    PLR_FIELD(4, struct mqtt, counters.oversized),
+    PLR_FIELDS_END,
+};
+
+static const plr_field session_fields[] = {
+    PLR_FIELD(1, struct session, durable),
+    PLR_FIELD(2, struct session, stored),
+    PLR_FIELD(3, struct session, expiry),
+    PLR_FIELD(4, struct session, left_at),
+    PLR_FIELD(5, struct session, timer),
+    PLR_FIELD_BUFFER(6, struct session, will.message),
+    PLR_FIELD(7, struct session, will.delay),
+    PLR_FIELD(8, struct session, will.lifetime),
+    PLR_FIELDS_END,
+};
+
+static const plr_field subscription_fields[] = {
+    PLR_FIELD(1, struct subscription, options),
+    PLR_FIELD(2, struct subscription, trusted),
+    PLR_FIELD(3, struct subscription, identifier),
+    PLR_FIELD(4, struct subscription, seen),
+    PLR_FIELD_BUFFER(5, struct subscription, replay),
+    PLR_FIELD(6, struct subscription, replay_at),
+    PLR_FIELDS_END,
+};
+
+static const plr_field batch_fields[] = {
+    PLR_FIELD(1, struct batch, origin),
+    PLR_FIELD_BUFFER(2, struct batch, records),
+    PLR_FIELD_BUFFER(3, struct batch, wanted),
+    PLR_FIELD(4, struct batch, at),
+    PLR_FIELDS_END,
+};
+
+static void save_listener(plr_writer *out, const struct listener *listener)
+{
+    plr_write_u8(out, ITEM_LISTENER);
+    listener_save(out, listener);
+    const struct client *client;
+    DL_FOREACH (listener->clients, client) {
+        plr_write_u8(out, ITEM_CLIENT);
+        client_save(out, client);
+    }
+}
+
+static void save_session(plr_writer *out, const struct session *session)
+{
+    plr_write_u8(out, ITEM_SESSION);
+    plr_write_blob(out, plr_writer_bytes(&session->name));
+    plr_write_u64(out, session->token);
+    plr_write_u64(out, session->client ? session->client->conn.id : 0);
+    plr_struct_save(out, session_fields, session);
+    outbox_save(out, &session->outbox);
+
+    const struct subscription *subscription;
+    DL_FOREACH (session->subscriptions, subscription) {
+        plr_write_u8(out, ITEM_SUBSCRIPTION);
+        plr_write_blob(out, subscription->filter.text);
+        plr_write_u8(out, subscription->prev_replay != NULL);
+        plr_struct_save(out, subscription_fields, subscription);
+    }
+
+    const struct feed *feed;
+    DL_FOREACH (session->feeds, feed) {
+        plr_write_u8(out, ITEM_FEED);
+        feed_save(out, feed);
+        if (session->batch.feed == feed) {
+            plr_write_u8(out, ITEM_BATCH);
+            plr_struct_save(out, batch_fields, &session->batch);
+        }
+    }
+}
+
+plr_status handover_save(void *state, plr_writer *out)
+{
+    const struct mqtt *mqtt = state;
+    plr_struct_save(out, mqtt_fields, mqtt);
+    const struct listener *listener;
+    LL_FOREACH (mqtt->listeners, listener)
+        if (listener->clients)
+            save_listener(out, listener);
+    for (const struct session *session = mqtt->sessions; session; session = session->hh.next)
+        save_session(out, session);
+    return PLR_OK;
+}
+
+static plr_status refuse(const struct mqtt *mqtt)
+{
+    return plr_fail(mqtt->host->error, PLR_E_INVALID, "the saved state is malformed");
+}
+
+static plr_status restore_client(struct mqtt *mqtt, plr_reader *in, struct listener *listener)
+{
+    struct client *client = client_new(mqtt, listener);
+    return client ? client_restore(in, client) : plr_fail_memory(mqtt->host->error);
+}
+
+static plr_status restore_session(struct mqtt *mqtt, plr_reader *in, struct session **restored)
+{
+    plr_host *host = mqtt->host;
+    plr_bytes name = plr_read_blob(in);
+    PLR_TRY(session_new(mqtt, name, plr_read_u64(in), restored));
+    struct session *session = *restored;
+
+    uint64_t conn = plr_read_u64(in);
+    session->client = conn ? host->data(host, conn) : NULL;
+    if (conn && !session->client)
+        return refuse(mqtt);
+    if (session->client)
+        session->client->session = session;
+
+    PLR_TRY(plr_struct_restore(in, session_fields, session, host->error));
+    if (session->timer.id)
+        PLR_TRY(host->set_data(host, session->timer.id, session));
+    return outbox_restore(in, session);
+}
+
+static plr_status restore_subscription(struct session *session, plr_reader *in)
+{
+    struct subscription *subscription;
+    PLR_TRY(subscription_get(session, plr_read_blob(in), &subscription));
+    if (plr_read_u8(in))
+        retained_request(subscription);
+    return plr_struct_restore(in, subscription_fields, subscription, session->mqtt->host->error);
+}
+
+static plr_status restore_batch(struct feed *feed, plr_reader *in)
+{
+    struct session *session = feed->session;
+    struct batch *batch = &session->batch;
+    batch->feed = feed;
+    PLR_TRY(plr_struct_restore(in, batch_fields, batch, session->mqtt->host->error));
+    return batch->at < batch->records.len ? PLR_OK : refuse(session->mqtt);
+}
+
+static plr_status restore_item(struct mqtt *mqtt, plr_reader *in, struct place *place)
+{
+    switch (plr_read_u8(in)) {
+    case ITEM_LISTENER:
+        return listener_restore(mqtt, in, &place->listener);
+    case ITEM_CLIENT:
+        return place->listener ? restore_client(mqtt, in, place->listener) : refuse(mqtt);
+    case ITEM_SESSION:
+        return restore_session(mqtt, in, &place->session);
+    case ITEM_SUBSCRIPTION:
+        return place->session ? restore_subscription(place->session, in) : refuse(mqtt);
+    case ITEM_FEED:
+        return place->session ? feed_restore(in, place->session, &place->feed) : refuse(mqtt);
+    case ITEM_BATCH:
+        return place->feed ? restore_batch(place->feed, in) : refuse(mqtt);
+    default:
+        return refuse(mqtt);
+    }
+}
+
+plr_status handover_restore(void *state, uint32_t version, plr_bytes saved)
+{
+    struct mqtt *mqtt = state;
+    if (version != HANDOVER_VERSION)
+        return plr_fail(mqtt->host->error, PLR_E_UNSUPPORTED, "unknown state version %u", version);
+
+    plr_reader in = plr_reader_of(saved);
+    PLR_TRY(plr_struct_restore(&in, mqtt_fields, mqtt, mqtt->host->error));
+    for (struct place place = {0}; in.rest.len;)
+        PLR_TRY(restore_item(mqtt, &in, &place));
+    return in.failed ? refuse(mqtt) : PLR_OK;
+}

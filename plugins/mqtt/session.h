@@ -1,0 +1,81 @@
+/* Sessions: their life from CONNECT to expiry. */
+#ifndef MQTT_SESSION_H
+#define MQTT_SESSION_H
+
+#include "client.h"
+#include "outbox.h"
+#include "will.h"
+
+#define SESSION_FOR_EVER UINT32_MAX
+
+/* What is left to send of an entry that holds several records. */
+struct batch {
+    struct feed *feed;    /* NULL if there is none */
+    struct origin origin; /* of the next record */
+    plr_writer records, wanted;
+    size_t at; /* in `records` */
+};
+
+static inline void batch_drop(struct batch *batch)
+{
+    plr_writer_free(&batch->records);
+    plr_writer_free(&batch->wanted);
+    *batch = (struct batch){0};
+}
+
+enum session_map { MAP_SESSIONS, MAP_INFLIGHT, MAP_COUNT };
+
+struct session {
+    UT_hash_handle hh; /* by `name` */
+    struct mqtt *mqtt;
+    struct client *client; /* NULL while it is offline */
+
+    /* Three blobs: its listener's space, its role and its client id. With the role in it, nobody
+     * can take over or resume what another role began. */
+    plr_writer name;
+    plr_bytes space, client_id; /* in `name` */
+    uint64_t token;             /* random; stands for it in keys, messages and host subscriptions */
+
+    bool durable;    /* it began with an expiry above zero */
+    bool stored;     /* it has a record: it is durable, or has had a will */
+    uint32_t expiry; /* seconds */
+    int64_t left_at; /* zero while it is online */
+    plr_timer timer; /* for its will, and then for its expiry */
+    struct will will;
+    plr_topic maps[MAP_COUNT]; /* once opened */
+
+    struct subscription *subscriptions;
+    uint32_t subscription_count;
+    struct subscription *replays; /* those that are owed retained messages */
+    struct feed *feeds;
+    struct feed *stalled; /* those that had an entry for which there was no room */
+    struct batch batch;
+    struct outbox outbox;
+};
+
+void session_write_name(plr_writer *out, plr_bytes space, plr_bytes role, plr_bytes client_id);
+struct session *session_find(struct mqtt *mqtt, plr_bytes name);
+
+/* Makes an offline session, in memory alone. PLR_E_INVALID if `name` is malformed or taken. */
+plr_status session_new(struct mqtt *mqtt, plr_bytes name, uint64_t token, struct session **session);
+
+/* Frees its memory, calling no service. */
+void session_free(struct session *session);
+
+/* Puts an offline session online. Even on failure it is attached. */
+plr_status session_attach(struct session *session, struct client *client);
+
+/* Takes it offline, which may end it. */
+void session_detach(struct session *session);
+
+/* Starts the wait for an offline session's will or expiry. If that is over, it may end now. */
+void session_schedule(struct session *session);
+void session_on_timer(struct session *session, enum timer_kind kind);
+
+/* Publishes any will, deletes all that is stored for an offline session, and frees it. */
+void session_end(struct session *session);
+
+/* Ends the sessions of a namespace that has been deleted. */
+void sessions_evict(struct mqtt *mqtt, plr_bytes ns);
+
+#endif

@@ -1,0 +1,37 @@
+/* Sessions in the keyed state of their namespace. docs/mqtt.md gives the keys.
+ *
+ * A put or a delete shows at once: follow it with an append to wait until it is durable. A delete
+ * that fails is left at that, as what it leaves is harmless and goes with the session. */
+#ifndef MQTT_STORED_H
+#define MQTT_STORED_H
+
+#include "subscription.h"
+
+struct received_key {
+    uint8_t bytes[1 + sizeof(uint64_t) + sizeof(uint16_t)];
+};
+
+plr_status stored_put_session(struct session *session);
+
+/* With all that it has in flight. Its subscriptions are deleted one by one. */
+void stored_delete_session(struct session *session);
+
+plr_status stored_put_subscription(const struct subscription *subscription);
+void stored_delete_subscription(const struct subscription *subscription);
+
+plr_status stored_put_parcel(struct session *session, const struct parcel *parcel);
+void stored_delete_parcel(struct session *session, const struct parcel *parcel);
+
+/* Prepares the change that marks an incoming QoS 2 packet id as in use, or as free. */
+plr_status stored_received_change(struct session *session, uint16_t id, bool in_use,
+                                  struct received_key *key, plr_keyed_change *change);
+
+/* Visits the ids that are in use, until a visitor returns false. */
+plr_status stored_each_received(struct session *session, bool (*visit)(void *context, uint16_t id),
+                                void *context);
+
+/* Loads the sessions of `ns`, offline and with no timers. One that cannot be read is logged and
+ * left as it is stored, and the result is then false. */
+bool stored_load(struct mqtt *mqtt, plr_bytes ns);
+
+#endif

@@ -1,0 +1,133 @@
+#include "packets.h"
+#include "retained.h"
+
+enum { OPTIONS_RESERVED_5 = 0xc0, OPTIONS_RESERVED_311 = 0xfc };
+
+static bool check_options(struct client *client, uint8_t options, bool shared)
+{
+    if (options & (client->version == MQTT_5 ? OPTIONS_RESERVED_5 : OPTIONS_RESERVED_311))
+        return client_fail(client, REASON_MALFORMED,
+                           "a subscription has options that are reserved");
+    if ((options & OPTION_QOS) == OPTION_QOS ||
+        (options & OPTION_RETAIN_HANDLING) == OPTION_RETAIN_HANDLING)
+        return client_fail(client, REASON_PROTOCOL_ERROR,
+                           "a subscription's QoS or retain handling is 3");
+    if (shared && options & OPTION_NO_LOCAL)
+        return client_fail(client, REASON_PROTOCOL_ERROR, "a shared subscription has No Local");
+    return true;
+}
+
+/* Reads up to the filters and checks them all, so that a malformed packet changes nothing. */
+static bool read_request(struct client *client, struct frame *frame, uint16_t *id,
+                         struct properties *properties)
+{
+    bool subscribes = frame->type == SUBSCRIBE;
+    *id = plr_read_u16(&frame->in);
+    if (!client_read_properties(client, &frame->in, subscribes ? PROPERTY_BIT(SUBSCRIPTION_ID) : 0,
+                                properties))
+        return false;
+    if (!*id || !frame->in.rest.len)
+        return client_fail(client, REASON_PROTOCOL_ERROR, "a packet id and a filter are needed");
+
+    for (plr_reader in = frame->in; in.rest.len;) {
+        plr_bytes text = wire_read_text(&in), share, rest;
+        uint8_t options = subscribes ? plr_read_u8(&in) : 0;
+        if (in.failed)
+            return client_read_end(client, &in);
+        if (!filter_split(text, &share, &rest))
+            return client_fail(client, REASON_MALFORMED, "a topic filter is malformed");
+        if (!check_options(client, options, share.len != 0))
+            return false;
+    }
+    return true;
+}
+
+static plr_writer *begin_reply(struct client *client, uint16_t id)
+{
+    plr_writer *out = packet_begin(&client->mqtt->packet);
+    plr_write_u16(out, id);
+    if (client->version == MQTT_5)
+        plr_write_u8(out, 0); /* no properties */
+    return out;
+}
+
+static bool wants_retained(const struct subscription *subscription, bool is_new)
+{
+    uint8_t handling = subscription->options & OPTION_RETAIN_HANDLING;
+    return !subscription_is_shared(subscription) && handling != OPTION_RETAIN_NEVER &&
+           (is_new || handling != OPTION_RETAIN_IF_NEW);
+}
+
+static enum reason refusal_for(plr_status status)
+{
+    enum reason reason = reason_for(status);
+    return reason == REASON_BAD_TOPIC ? REASON_BAD_FILTER : reason;
+}
+
+/* Gives the QoS granted, or a reason. */
+static uint8_t subscribe(struct client *client, plr_bytes text, uint8_t options,
+                         uint32_t identifier)
+{
+    struct session *session = client->session;
+    struct filter filter;
+    if (filter_parse(session, text, &filter) != PLR_OK)
+        return REASON_BAD_FILTER;
+    if (listener_denies(client->listener, filter.address.topic))
+        return REASON_UNSPECIFIED;
+    bool is_new = !subscription_find(session, text);
+    if (is_new && session->subscription_count >= client->listener->max_subscriptions)
+        return REASON_QUOTA;
+
+    struct subscription *subscription;
+    plr_status status = subscription_get(session, text, &subscription);
+    if (status != PLR_OK)
+        return refusal_for(status);
+    /* What is not stored cannot be sent again, so no more than QoS 0 is promised of it. */
+    subscription->options =
+        space_is_persistent(filter.address.space) ? options : options & ~OPTION_QOS;
+    subscription->identifier = identifier;
+    status = subscription_start(subscription);
+    if (status != PLR_OK) {
+        subscription_end(subscription);
+        return refusal_for(status);
+    }
+    if (wants_retained(subscription, is_new))
+        retained_request(subscription);
+    return subscription->options & OPTION_QOS;
+}
+
+bool on_subscribe(struct client *client, struct frame *frame)
+{
+    uint16_t id;
+    struct properties properties;
+    if (!read_request(client, frame, &id, &properties))
+        return false;
+
+    plr_writer *out = begin_reply(client, id);
+    while (frame->in.rest.len) {
+        plr_bytes text = wire_read_binary(&frame->in);
+        uint8_t result = subscribe(client, text, plr_read_u8(&frame->in),
+                                   property_or(&properties, PROPERTY_SUBSCRIPTION_ID, 0));
+        plr_write_u8(out, client->version == MQTT_5 ? result : lesser(result, REASON_UNSPECIFIED));
+    }
+    return client_send_when(client, packet_end(out, SUBACK, 0), client->session->durable);
+}
+
+bool on_unsubscribe(struct client *client, struct frame *frame)
+{
+    uint16_t id;
+    struct properties properties;
+    if (!read_request(client, frame, &id, &properties))
+        return false;
+
+    plr_writer *out = begin_reply(client, id);
+    while (frame->in.rest.len) {
+        struct subscription *subscription =
+            subscription_find(client->session, wire_read_binary(&frame->in));
+        if (client->version == MQTT_5)
+            plr_write_u8(out, subscription ? REASON_SUCCESS : REASON_NO_SUBSCRIPTION);
+        if (subscription)
+            subscription_end(subscription);
+    }
+    return client_send_when(client, packet_end(out, UNSUBACK, 0), client->session->durable);
+}

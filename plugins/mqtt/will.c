@@ -1,0 +1,80 @@
+#include "will.h"
+
+#include "publish.h"
+#include "session.h"
+
+bool will_read(struct client *client, plr_reader *in, uint8_t qos, bool retain, struct will *will)
+{
+    struct properties properties;
+    uint64_t allowed =
+        PROPERTIES_FORWARDED | PROPERTY_BIT(MESSAGE_EXPIRY) | PROPERTY_BIT(WILL_DELAY);
+    if (!client_read_properties(client, in, allowed, &properties))
+        return false;
+
+    struct message message = {.qos = qos, .retain = retain};
+    message.properties = message_properties(&properties, &client->mqtt->properties);
+    message.topic = wire_read_text(in);
+    message.payload = wire_read_binary(in);
+    if (!in->failed && !topic_is_valid(message.topic))
+        return client_fail(client, REASON_PROTOCOL_ERROR,
+                           "a will's topic is empty or has wildcards");
+
+    will->delay = property_or(&properties, PROPERTY_WILL_DELAY, 0);
+    will->lifetime = message_lifetime(&properties);
+    message_write_named(&will->message, &message);
+    return (message.properties.data && !will->message.failed) || client_fail_memory(client);
+}
+
+static plr_status unpack(plr_host *host, plr_bytes home, const struct will *will,
+                         struct message *message, struct address *address)
+{
+    if (!message_read_named(plr_writer_bytes(&will->message), message))
+        return plr_fail(host->error, PLR_E_DAMAGED, "the will is unreadable");
+    return address_parse(host, home, message->topic, address);
+}
+
+plr_status will_check(const struct client *client, const struct will *will)
+{
+    plr_host *host = client->mqtt->host;
+    struct message message;
+    struct address address;
+    PLR_TRY(unpack(host, plr_bytes_of(client->listener->space), will, &message, &address));
+    return address_check(host, client->conn, PLR_ACTION_PRODUCE, &address);
+}
+
+static plr_status append_will(struct session *session)
+{
+    struct mqtt *mqtt = session->mqtt;
+    plr_host *host = mqtt->host;
+    struct message message;
+    struct address address;
+    PLR_TRY(unpack(host, session->space, &session->will, &message, &address));
+    message.publisher = session->token;
+    message.expires_at = session->will.lifetime ? now(mqtt) + session->will.lifetime : 0;
+
+    plr_topic target;
+    struct publication publication;
+    PLR_TRY(publish_find_target(mqtt, PLR_SELF, &address, session->token, &target));
+    PLR_TRY(publication_prepare(session, &message, target, &publication));
+    if (!mqtt->producer.id)
+        PLR_TRY(host->producers->open(host, PLR_OPTIONS(plr_producer_options, .client = PLR_SELF),
+                                      &mqtt->producer));
+    return host->producers->append(host, mqtt->producer, &publication.append);
+}
+
+void will_publish(struct session *session)
+{
+    plr_host *host = session->mqtt->host;
+    if (append_will(session) != PLR_OK)
+        host->log(host, PLR_LOG_WARNING, "cannot publish the will of client %.*s: %s",
+                  PLR_PRINT(session->client_id), host->error->reason);
+    will_drop(&session->will);
+}
+
+void will_on_failure(struct mqtt *mqtt, const char *reason)
+{
+    plr_host *host = mqtt->host;
+    host->log(host, PLR_LOG_WARNING, "cannot store a will: %s", reason);
+    host->producers->close(host, mqtt->producer);
+    mqtt->producer.id = 0;
+}

@@ -1,0 +1,36 @@
+/* The message that is published for a client that goes without saying so. */
+#ifndef MQTT_WILL_H
+#define MQTT_WILL_H
+
+#include "client.h"
+#include "message.h"
+
+struct will {
+    plr_writer message; /* see message_write_named; empty if there is no will */
+    uint32_t delay;     /* seconds */
+    int64_t lifetime;   /* see message_lifetime */
+};
+
+static inline bool will_is_set(const struct will *will)
+{
+    return will->message.len != 0;
+}
+
+static inline void will_drop(struct will *will)
+{
+    plr_writer_free(&will->message);
+}
+
+/* Reads the will of a CONNECT. False if that failed the client; drop the will even then. */
+bool will_read(struct client *client, plr_reader *in, uint8_t qos, bool retain, struct will *will);
+
+/* Whether the client could publish it now. */
+plr_status will_check(const struct client *client, const struct will *will);
+
+/* Publishes the session's will with the plugin's own rights, and drops it. */
+void will_publish(struct session *session);
+
+/* A will could not be stored. */
+void will_on_failure(struct mqtt *mqtt, const char *reason);
+
+#endif
