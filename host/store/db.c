@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #define DRAFT_FILE "index.new"
+#define WAL_FILE INDEX_FILE "-wal"
 
 enum { APPLICATION_ID = 0x504c5249 /* "PLRI" */, BUSY_TIMEOUT_MS = 5000 };
 
@@ -270,19 +271,32 @@ void db_put_checkpoint(struct db *db, uint64_t identity, uint64_t address)
     db_put(db, TABLE_LOG, (struct row){.value = plr_writer_bytes(&out)});
 }
 
+static void write_uri(plr_writer *uri, const struct folder *folder, const char *name,
+                      enum db_mode mode)
+{
+    plr_write_text(uri, "file:");
+    for (const char *letter = folder->path; *letter; letter++)
+        plr_write_text(uri, "%%%02x", (uint8_t)*letter);
+    plr_write_text(uri, "/%s", name);
+    /* SQLite would create a missing write-ahead file even to read. */
+    if (mode == DB_INSPECT)
+        plr_write_text(uri, "?vfs=unix-none&immutable=%d",
+                       faccessat(folder->fd, WAL_FILE, F_OK, 0) != 0);
+}
+
 /* NULL if out of memory. Any other failure is left in the result. */
 static struct db *connect(const struct folder *folder, const char *name, enum db_mode mode)
 {
-    /* The prefix keeps a relative path from being taken for a URI. */
-    char *path = sqlite3_mprintf("%s%s/%s", *folder->path == '/' ? "" : "./", folder->path, name);
-    struct db *db = path ? calloc(1, sizeof *db) : NULL;
+    plr_writer uri = {0};
+    write_uri(&uri, folder, name, mode);
+    struct db *db = uri.failed ? NULL : calloc(1, sizeof *db);
     if (db) {
         int flags = mode == DB_WRITE ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY;
         db->folder = folder;
-        check(db, sqlite3_open_v2(path, &db->sqlite, flags | SQLITE_OPEN_NOMUTEX,
-                                  mode == DB_INSPECT ? "unix-none" : NULL));
+        check(db, sqlite3_open_v2((const char *)uri.data, &db->sqlite,
+                                  flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, NULL));
     }
-    sqlite3_free(path);
+    plr_writer_free(&uri);
     return db;
 }
 
@@ -358,7 +372,7 @@ plr_status db_create(const struct folder *folder, plr_error *error)
 {
     if (check_header(folder, NULL) != PLR_E_NOT_FOUND)
         return PLR_OK;
-    unlinkat(folder->fd, INDEX_FILE "-wal", 0); /* it would belong to another index */
+    unlinkat(folder->fd, WAL_FILE, 0); /* it would belong to another index */
     int fd = openat(folder->fd, DRAFT_FILE, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd < 0)
         return folder_fail(folder, "create", INDEX_FILE, error);

@@ -1,13 +1,7 @@
 /* The thread that moves the tail into the checkpoint, and then takes back space. */
-#include "base/clock.h"
 #include "store/reclaim.h"
 
 enum { TAIL_MAX_MEMORY = 16 << 20, TAIL_MAX_REMOVALS = 4096 };
-
-static int64_t now_ms(void)
-{
-    return clock_steady(&(struct clock){0});
-}
 
 size_t keeper_pressure(const struct disk *disk)
 {
@@ -26,7 +20,7 @@ static bool is_urgent(const struct disk *disk)
 void keeper_schedule(struct disk *disk)
 {
     if (!disk->checkpoint_due)
-        disk->checkpoint_due = now_ms() + disk->options.checkpoint_interval_ms;
+        disk->checkpoint_due = steady_ms() + disk->options.checkpoint_interval_ms;
     else if (!is_urgent(disk))
         return;
     pthread_cond_signal(&disk->wake_keeper);
@@ -127,7 +121,7 @@ static bool await_work(struct disk *disk, bool more, bool *busy)
     pthread_mutex_lock(&disk->lock);
     while (!disk->closing && !more) {
         int64_t due = disk->loaded ? disk->checkpoint_due : 0;
-        *busy = now_ms() < due;
+        *busy = steady_ms() < due;
         if (!due)
             pthread_cond_wait(&disk->wake_keeper, &disk->lock);
         else if (*busy && !is_urgent(disk))

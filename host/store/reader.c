@@ -14,6 +14,7 @@ enum {
     PLAN_MAX_LEN = 4 << 20,
     GAP_MAX_LEN = 4 << 10, /* cheaper to read through than to make another call */
     MAX_VECTORS = 256,
+    LOG_EVERY_MS = 60000,
 };
 
 struct plan {
@@ -224,6 +225,19 @@ static plr_status serve(struct reader *reader, plr_store_read *read, plr_error *
     return index_status != PLR_OK ? index_status : status;
 }
 
+/* The host tries a failed read again and again. */
+static void log_failure(struct disk *disk, const plr_error *failure)
+{
+    int64_t now = steady_ms();
+    pthread_mutex_lock(&disk->lock);
+    bool due = now >= disk->reads_quiet_until;
+    if (due)
+        disk->reads_quiet_until = now + LOG_EVERY_MS;
+    pthread_mutex_unlock(&disk->lock);
+    if (due)
+        log_line(&disk->logger, PLR_LOG_ERROR, LOG_SOURCE, "a read failed: %s", failure->reason);
+}
+
 static plr_store_read *await_read(struct disk *disk)
 {
     pthread_mutex_lock(&disk->lock);
@@ -243,8 +257,10 @@ void *reader_run(void *context)
         plr_error error;
         read->entries = NULL;
         read->count = 0;
-        if (serve(reader, read, &error) != PLR_OK)
+        if (serve(reader, read, &error) != PLR_OK) {
+            log_failure(reader->disk, &error);
             read->outcome = error;
+        }
         read->done(read);
     }
     db_close(reader->db);

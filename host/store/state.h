@@ -3,6 +3,7 @@
 #ifndef STORE_STATE_H
 #define STORE_STATE_H
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "store/index.h"
 #include "store/log.h"
@@ -59,8 +60,14 @@ struct disk {
     plr_error checkpoint_failure;
     plr_store_write *write;
     plr_store_read *reads, *last_read; /* waiting, linked through `store_data` */
+    int64_t reads_quiet_until;         /* no failed read is logged before then */
     bool loaded, closing;
 };
+
+static inline int64_t steady_ms(void)
+{
+    return clock_steady(&(struct clock){0});
+}
 
 /* The threads' bodies. Each returns once `closing` is set. */
 void *writer_run(void *disk);

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 
+#include <fcntl.h>
 #include <ftw.h>
 #include <glob.h>
 #include <inttypes.h>
@@ -262,7 +263,8 @@ plr_store_record rig_meta(const char *key, const char *value)
 
 plr_store_record rig_trim(uint64_t topic, uint64_t first)
 {
-    return (plr_store_record){PLR_STORE_TRIM, topic, .as.first = {first, 2 * first}};
+    return (plr_store_record){PLR_STORE_TRIM, topic,
+                              .as.first = {.entry = first, .offset = 2 * first}};
 }
 
 plr_store_record rig_erase(uint64_t topic, uint64_t first, uint64_t end)
@@ -337,6 +339,39 @@ const char *rig_path(const struct rig *rig, const char *name)
     static char path[2 * PATH_MAX];
     snprintf(path, sizeof path, "%s/%s", rig->data, name);
     return path;
+}
+
+plr_writer read_file(const char *path)
+{
+    plr_writer content = {0};
+    int fd = open(path, O_RDONLY);
+    size_t len = (size_t)lseek(fd, 0, SEEK_END);
+    assert_int_equal(pread(fd, plr_write_space(&content, len), len, 0), len);
+    close(fd);
+    return content;
+}
+
+void write_file(const char *path, plr_bytes bytes)
+{
+    int fd = open(path, O_WRONLY | O_CREAT, 0600);
+    assert_int_equal(write(fd, bytes.data, bytes.len), bytes.len);
+    assert_int_equal(ftruncate(fd, (off_t)bytes.len), 0);
+    close(fd);
+}
+
+void rig_copy_folder(struct rig *rig, const char *name)
+{
+    char pattern[PATH_MAX];
+    snprintf(pattern, sizeof pattern, "%s/%s/*", VECTORS, name);
+    glob_t files;
+    assert_int_equal(glob(pattern, 0, NULL, &files), 0);
+    assert_int_equal(mkdir(rig->data, 0700), 0);
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        plr_writer content = read_file(files.gl_pathv[i]);
+        write_file(rig_path(rig, basename(files.gl_pathv[i])), plr_writer_bytes(&content));
+        plr_writer_free(&content);
+    }
+    globfree(&files);
 }
 
 uint64_t rig_log_size(const struct rig *rig)

@@ -93,10 +93,14 @@ void rig_describe_topic(plr_writer *out, uint64_t topic, const plr_store_mark *f
 void rig_fault(struct rig *rig, const char *name, const char *text);
 /* The path of a file in the data folder, valid until the next call. */
 const char *rig_path(const struct rig *rig, const char *name);
+/* Makes the data folder a copy of one in tests/vectors. */
+void rig_copy_folder(struct rig *rig, const char *name);
 uint64_t rig_log_size(const struct rig *rig);
 bool rig_logged(struct rig *rig, const char *text);
 void rig_pause(int polls, const char *condition);
 
+plr_writer read_file(const char *path);
+void write_file(const char *path, plr_bytes bytes);
 void assert_contains(const char *text, const char *part);
 
 #endif

@@ -3,7 +3,6 @@
 
 #include "store/log.h"
 
-#include <fcntl.h>
 #include <glob.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -12,24 +11,6 @@
 #define NO_CHECKPOINTS "host.checkpoint_interval_ms=3600000"
 
 enum { ORDERS = 1, PRICES = 2, LEN = 100 };
-
-static plr_writer read_file(const char *path)
-{
-    plr_writer content = {0};
-    int fd = open(path, O_RDONLY);
-    size_t len = (size_t)lseek(fd, 0, SEEK_END);
-    assert_int_equal(pread(fd, plr_write_space(&content, len), len, 0), len);
-    close(fd);
-    return content;
-}
-
-static void write_file(const char *path, plr_bytes bytes)
-{
-    int fd = open(path, O_WRONLY | O_CREAT, 0600);
-    assert_int_equal(write(fd, bytes.data, bytes.len), bytes.len);
-    assert_int_equal(ftruncate(fd, (off_t)bytes.len), 0);
-    close(fd);
-}
 
 static void flip(struct rig *rig, const char *name, size_t at)
 {
@@ -294,17 +275,7 @@ static void a_newer_segment_is_refused_untouched(void **state)
 static void a_folder_of_format_1_is_read(void **state)
 {
     struct rig *rig = *state;
-    rig_start(rig, NULL);
-    rig_stop(rig);
-    glob_t files;
-    assert_int_equal(glob(VECTORS "/store-1/*", 0, NULL, &files), 0);
-    for (size_t i = 0; i < files.gl_pathc; i++) {
-        plr_writer content = read_file(files.gl_pathv[i]);
-        write_file(rig_path(rig, basename(files.gl_pathv[i])), plr_writer_bytes(&content));
-        plr_writer_free(&content);
-    }
-    globfree(&files);
-
+    rig_copy_folder(rig, "store-1");
     assert_string_equal(findings(rig), "");
     rig_start(rig, NULL);
     assert_string_equal(rig->loaded.data, "new=2\nold=1\n"
@@ -322,6 +293,17 @@ static void a_folder_in_use_is_refused(void **state)
     assert_refused(rig, PLR_E_BUSY, "in use by another host");
     rig->store = first;
     rig_append(rig, ORDERS, 1, 2, LEN);
+}
+
+static void a_folder_may_have_any_name_and_missing_parents(void **state)
+{
+    struct rig *rig = *state;
+    strcat(rig->data, "/a b/%41?mode=ro#\xc3\xa9");
+    filled(state, 2);
+    rig_restart(rig, false);
+    assert_string_equal(rig_ids(rig, ORDERS, 0), "0-1");
+    rig_stop(rig);
+    assert_int_equal(disk_store_verify(rig->data, &(struct store_verifier){0}, NULL), PLR_OK);
 }
 
 static void verify_creates_no_store(void **state)
@@ -351,6 +333,7 @@ int main(void)
         DISK_TEST(a_newer_segment_is_refused_untouched),
         DISK_TEST(a_folder_of_format_1_is_read),
         DISK_TEST(a_folder_in_use_is_refused),
+        DISK_TEST(a_folder_may_have_any_name_and_missing_parents),
         DISK_TEST(verify_creates_no_store),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
