@@ -1,3 +1,5 @@
 subdir('faults')
 subdir('fixtures')
 subdir('unit')
+subdir('fuzz')
+subdir('bench')

@@ -1,0 +1,1 @@
+executable('store_append', 'store_append.c', dependencies: host_store)

@@ -1,0 +1,6 @@
+#include "relay.h"
+
+const plr_plugin *plr_plugin_entry(void)
+{
+    return relayed_plugin();
+}

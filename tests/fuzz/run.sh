@@ -1,0 +1,42 @@
+#!/usr/bin/env bash
+# Runs fuzz targets from their seeds: run.sh FOLDER SECONDS [TARGET...]. FOLDER holds the programs,
+# and gets each one's log, and any input that fails.
+set -euo pipefail
+
+tests=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cd "$1"
+seconds=$2
+shift 2
+(($#)) || set -- *.fuzzer
+
+plant_seeds() {
+    local target=$1 corpus=$2 number=0 name
+    case $target in
+    names)
+        while IFS= read -r name; do
+            number=$((number + 1))
+            printf %s "$name" >"$corpus/$number"
+        done < <(cut -f1 "$tests"/vectors/*-names.tsv)
+        ;;
+    recovery) cp "$tests"/vectors/store-1/*.log "$corpus" ;;
+    *) cp "$tests/fuzz/seeds/$target"/* "$corpus" ;;
+    esac
+}
+
+export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
+status=0
+for target in "${@%.fuzzer}"; do
+    rm -rf "$target.corpus"
+    mkdir "$target.corpus"
+    plant_seeds "$target" "$target.corpus"
+    # Leaks are still found, at exit; looking after each input would take most of the time.
+    if "./$target.fuzzer" -seed=1 -max_total_time="$seconds" -max_len=4096 -timeout=30 \
+        -detect_leaks=0 -artifact_prefix="$PWD/$target-" "$target.corpus" 2>"$target.log"; then
+        echo "$target: $(tail -n 1 "$target.log")"
+    else
+        grep -v '^#[0-9]' "$target.log"
+        echo "$target: FAILED"
+        status=1
+    fi
+done
+exit "$status"
