@@ -146,12 +146,20 @@ static void look_up_rule(struct topic *topic)
         keyed_attach(topic);
 }
 
+static bool stays_local(const struct topic *topic)
+{
+    return topic->rule && !topic->rule->replicated;
+}
+
 void topic_classify(struct topic *topic)
 {
+    bool was_system = topic->rule, stayed_local = stays_local(topic);
     topic->ns->ordinary_topics -= counts_as_ordinary(topic);
     look_up_rule(topic);
     upkeep_abandon(topic);
     access_recheck(topic);
+    if (was_system != (topic->rule != NULL) || stayed_local != stays_local(topic))
+        agenda_announce_topic(topic, PLR_TOPIC_CHANGED);
 }
 
 void topic_enlist(struct topic *topic)

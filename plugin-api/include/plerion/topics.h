@@ -100,7 +100,7 @@ typedef enum plr_change_kind {
     /* Arrives before any entry of the topic is delivered, so a subscription made here from entry
      * 0 misses nothing. A partitioned topic is announced before its partitions. */
     PLR_TOPIC_CREATED = 0,
-    PLR_TOPIC_CHANGED = 1, /* its partition count or policies, or it was terminated */
+    PLR_TOPIC_CHANGED = 1, /* partitions, policies, termination, or a rule's hold on it */
     PLR_TOPIC_DELETED = 2,
     PLR_TOPIC_GREW = 3,
     PLR_NAMESPACE_CREATED = 4,
