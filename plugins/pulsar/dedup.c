@@ -1,8 +1,8 @@
 /* Recognising repeated sends. Each sender's highest position is written with its entry, and read
  * from the map every time: if the store fails, the host takes both back together.
  *
- * Key    u64 topic id, u8 kind, the producer's name; from a replicator that gives no source
- *        positions, then NUL and the original producer's name
+ * Key    u64 topic id, u8 kind, the producer's name; from a replicator, then NUL and its role, or
+ *        if it gives no source positions, NUL and the original producer's name
  * Value  u8 format, u64 ledger, u64 entry, u64 time of writing */
 #include "dedup.h"
 
@@ -103,10 +103,18 @@ static plr_status advance(struct producer *producer, const plr_writer *key, stru
     return PLR_OK;
 }
 
+/* Any client can take a replicator's name. Without the role in the key, one that claimed a high
+ * position would have the real replicator's entries dropped for ever. */
 plr_status dedup_by_source(struct producer *producer, struct position source,
                            struct dedup_mark *mark)
 {
-    return advance(producer, sender_key(producer, BY_SOURCE), source, source, mark);
+    plr_host *host = producer->client->handler->host;
+    plr_identity sender = {.size = sizeof sender};
+    PLR_TRY(host->access->identity(host, producer->client->conn, &sender));
+    plr_writer *key = sender_key(producer, BY_SOURCE);
+    plr_write_u8(key, 0);
+    plr_write_bytes(key, plr_bytes_of(sender.role));
+    return advance(producer, key, source, source, mark);
 }
 
 plr_status dedup_by_sequence(struct producer *producer, const PulsarSend *send,
