@@ -209,6 +209,13 @@ def test_closed_foreign_and_made_up_ids_are_stale(host, client):
         assert [successor.ask("put t b"), stranger.ask("put t c")] == ["stored 3", "stored 4"]
 
 
+def test_structs_from_earlier_headers_are_read_no_further_than_their_size(host, client):
+    host.reload("probe", build("earlier"))
+    assert "the plugin's descriptor lacks admin.on_request" in host.log()
+    client.send("count\nvers")  # more than the frame limit that lies past the options' size
+    assert [client.read(), client.ask("ion")] == ["1", "earlier"]
+
+
 def test_a_declaration_after_init_is_refused(client):
     assert client.ask("listen") == "error phase: conns_listen is not legal after init"
 

@@ -47,6 +47,7 @@ def assert_refused(host, file, step, cause, *options):
         ("unresolved", "trial", "undefined symbol: missing_function"),
         ("no-descriptor", "trial", "plr_plugin_entry returned NULL"),
         ("later-abi", "trial", r"built for ABI version \d+, and this host has ABI version \d+"),
+        ("unsized-table", "trial", "the size of plr_topic_events is 0: set it to sizeof"),
         ("half-handover", "trial", "only one of save and restore"),
         ("constructor-crashes", "trial", CRASHED),
         ("destructor-crashes", "trial", CRASHED),

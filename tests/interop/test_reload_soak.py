@@ -7,6 +7,8 @@ from probe import Client, build, descriptors, mapped_copies, mappings, stored_co
 
 RELOADS = int(os.environ.get("PLERION_SOAK_RELOADS", "200"))
 WARM_UP = 20
+# A thread's first allocation maps an arena, in two parts. A leak would add some at every reload.
+LATE_ARENA_MAPPINGS = 4
 PLUGINS = [build("one")]
 
 
@@ -30,5 +32,5 @@ def test_reloads_leave_descriptors_mappings_and_memory_flat(host):
     assert len(mapped_copies(host)) == len(stored_copies(host)) == 1
     # AddressSanitizer holds freed memory back, and reports any leak itself.
     if not any("libasan" in line for line in mappings(host)):
-        assert after[1] <= before[1]
+        assert after[1] <= before[1] + LATE_ARENA_MAPPINGS
         assert after[2] - before[2] <= 2 << 20
