@@ -9,8 +9,9 @@
 struct http_reader {
     http_parser parser;
     struct http_request *request;
-    size_t parsed;
+    size_t parsed, body_len;
     bool in_value, has_head, is_whole, is_too_long;
+    bool has_gaps; /* what was built of the request has been dropped */
 };
 
 static struct http_reader *reader_of(http_parser *parser)
@@ -62,7 +63,8 @@ static int on_head(http_parser *parser)
 static int on_body(http_parser *parser, const char *piece, size_t len)
 {
     struct http_reader *reader = reader_of(parser);
-    reader->is_too_long = reader->request->body.len + len > HTTP_BODY_MAX;
+    reader->body_len += len;
+    reader->is_too_long = reader->body_len > HTTP_BODY_MAX;
     if (reader->is_too_long)
         return -1;
     plr_write_bytes(&reader->request->body, plr_bytes_at(piece, len));
@@ -85,18 +87,27 @@ static const http_parser_settings callbacks = {
     .on_message_complete = on_end,
 };
 
-struct http_reader *http_reader_new(struct http_request *request)
+static void drop_parts(struct http_request *request)
 {
-    struct http_reader *reader = calloc(1, sizeof *reader);
-    if (!reader)
-        return NULL;
-    http_parser_init(&reader->parser, HTTP_REQUEST);
-    reader->parser.data = reader;
-    reader->request = request;
     plr_writer_free(&request->target);
     plr_writer_free(&request->headers);
     plr_writer_free(&request->body);
+}
+
+static void start_over(struct http_reader *reader, struct http_request *request)
+{
+    *reader = (struct http_reader){.request = request};
+    http_parser_init(&reader->parser, HTTP_REQUEST);
+    reader->parser.data = reader;
+    drop_parts(request);
     *request = (struct http_request){0};
+}
+
+struct http_reader *http_reader_new(struct http_request *request)
+{
+    struct http_reader *reader = malloc(sizeof *reader);
+    if (reader)
+        start_over(reader, request);
     return reader;
 }
 
@@ -107,6 +118,13 @@ static void parse_up_to(struct http_reader *reader, plr_bytes input, size_t limi
         reader->parsed +=
             http_parser_execute(&reader->parser, &callbacks,
                                 (const char *)input.data + reader->parsed, end - reader->parsed);
+}
+
+static void parse(struct http_reader *reader, plr_bytes input)
+{
+    parse_up_to(reader, input, HTTP_HEAD_MAX);
+    if (reader->has_head)
+        parse_up_to(reader, input, HTTP_REQUEST_MAX);
 }
 
 static plr_status check(const struct http_reader *reader, int *refusal, plr_error *error)
@@ -141,17 +159,25 @@ plr_status http_read(struct http_reader *reader, plr_bytes input, struct http_pr
                      plr_error *error)
 {
     bool had_head = reader->has_head;
-    parse_up_to(reader, input, HTTP_HEAD_MAX);
-    if (reader->has_head)
-        parse_up_to(reader, input, HTTP_REQUEST_MAX);
+    parse(reader, input);
+    if (reader->has_gaps && (reader->is_whole || reader->has_head != had_head)) {
+        start_over(reader, reader->request);
+        parse(reader, input);
+    }
 
     *progress = (struct http_progress){0};
     PLR_TRY(check(reader, &progress->refusal, error));
-    if (reader->is_whole)
+    if (reader->is_whole) {
         progress->used = reader->parsed;
-    else if (reader->has_head && !had_head)
+        return PLR_OK;
+    }
+    if (reader->has_head && !had_head)
         progress->wants_continue =
             !strcasecmp(http_header(reader->request, "Expect"), "100-continue");
+
+    /* The host holds the input, and bounds it. A copy here would be outside that bound. */
+    drop_parts(reader->request);
+    reader->has_gaps = true;
     return PLR_OK;
 }
 
