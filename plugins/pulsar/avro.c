@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-enum { DEPTH_MAX = 256 };
+enum { DEPTH_MAX = 256, NAME_MAX_BYTES = 1024 };
 
 enum kind {
     AVRO_NULL,
@@ -80,6 +80,9 @@ static plr_status qualify(struct parser *parser, plr_bytes space, const char *na
     if (strchr(name, '.'))
         space.len = 0;
     size_t size = space.len + strlen(name) + 2;
+    if (size > NAME_MAX_BYTES + 2)
+        return plr_fail(parser->error, PLR_E_INVALID, "a type's name may have %d bytes",
+                        NAME_MAX_BYTES);
     PLR_TRY(allocate(parser, size, full));
     snprintf(*full, size, "%.*s%s%s", PLR_PRINT(space), space.len ? "." : "", name);
     return PLR_OK;
@@ -214,31 +217,24 @@ struct resolver {
 static plr_status resolve(struct resolver *resolver, const struct avro_type *reader,
                           const struct avro_type *writer);
 
-/* Once the steps have run out, nothing is equal to anything; so every search ends quickly. */
-static bool same_text(struct resolver *resolver, const char *a, const char *b)
+/* Once the steps have run out every search fails, and avro_can_read gives the true reason. */
+static bool take_step(struct resolver *resolver)
 {
-    if (!resolver->steps)
-        return false;
-    resolver->steps--;
-    return a && strcmp(a, b) == 0;
-}
-
-static bool list_has(struct resolver *resolver, const json_t *list, const char *name)
-{
-    for (size_t i = 0; i < json_array_size(list) && resolver->steps; i++) {
-        const char *item = json_string_value(json_array_get(list, i));
-        if (same_text(resolver, item ? short_name(item) : NULL, name))
-            return true;
-    }
-    return false;
+    resolver->steps -= resolver->steps > 0;
+    return resolver->steps > 0;
 }
 
 static bool names_agree(struct resolver *resolver, const struct avro_type *reader,
                         const struct avro_type *writer)
 {
+    const json_t *aliases = json_object_get(reader->json, "aliases");
     const char *name = short_name(writer->name);
-    return same_text(resolver, short_name(reader->name), name) ||
-           list_has(resolver, json_object_get(reader->json, "aliases"), name);
+    bool agree = strcmp(short_name(reader->name), name) == 0;
+    for (size_t i = 0; !agree && i < json_array_size(aliases) && take_step(resolver); i++) {
+        const char *alias = json_string_value(json_array_get(aliases, i));
+        agree = alias && strcmp(short_name(alias), name) == 0;
+    }
+    return agree;
 }
 
 static bool promotes(enum kind from, enum kind to)
@@ -253,10 +249,10 @@ static const struct avro_type *choose_branch(struct resolver *resolver,
                                              const struct avro_type *writer)
 {
     const struct avro_type *chosen = NULL;
-    for (size_t i = 0; i < reader->count && resolver->steps; i++) {
+    for (size_t i = 0; i < reader->count && take_step(resolver); i++) {
         const struct avro_type *branch = reader->members[i];
         bool same_kind = branch->kind == writer->kind;
-        if (same_text(resolver, branch->name, writer->name) && same_kind)
+        if (same_kind && strcmp(branch->name, writer->name) == 0)
             return branch;
         if (!chosen && (same_kind ? names_agree(resolver, branch, writer)
                                   : promotes(writer->kind, branch->kind)))
@@ -265,34 +261,47 @@ static const struct avro_type *choose_branch(struct resolver *resolver,
     return chosen;
 }
 
-/* The search starts where the field is likeliest to be. */
-static const struct avro_type *find_field(struct resolver *resolver, const json_t *field,
-                                          size_t likely, const struct avro_type *writer)
+/* Maps the names of a type's fields, or its symbols, to their places. */
+static plr_status index_names(struct resolver *resolver, const struct avro_type *type,
+                              json_t **index)
 {
-    const struct avro_type *by_alias = NULL;
-    for (size_t i = 0; i < writer->count && resolver->steps; i++) {
-        size_t index = (likely + i) % writer->count;
-        const char *name = text_at(field_at(writer, index), "name");
-        if (same_text(resolver, text_at(field, "name"), name))
-            return writer->members[index];
-        if (list_has(resolver, json_object_get(field, "aliases"), name))
-            by_alias = writer->members[index];
+    bool record = type->kind == AVRO_RECORD;
+    const json_t *item;
+    size_t i;
+    *index = json_object();
+    json_array_foreach (json_object_get(type->json, record ? "fields" : "symbols"), i, item) {
+        const char *name = record ? text_at(item, "name") : json_string_value(item);
+        if (!take_step(resolver))
+            return PLR_E_INVALID;
+        if (json_object_set_new_nocheck(*index, name, json_integer((json_int_t)i)))
+            return plr_fail_memory(resolver->error);
     }
-    return by_alias;
+    return PLR_OK;
+}
+
+static const json_t *find_field(struct resolver *resolver, const json_t *field, const json_t *index)
+{
+    const json_t *aliases = json_object_get(field, "aliases");
+    const json_t *place = json_object_get(index, text_at(field, "name"));
+    for (size_t i = 0; take_step(resolver) && !place && i < json_array_size(aliases); i++)
+        place = json_object_get(index, json_string_value(json_array_get(aliases, i)));
+    return place;
 }
 
 /* As in Pulsar, a record's name counts only in choosing a union's branch. */
-static plr_status resolve_record(struct resolver *resolver, const struct avro_type *reader,
-                                 const struct avro_type *writer)
+static plr_status resolve_fields(struct resolver *resolver, const struct avro_type *reader,
+                                 const struct avro_type *writer, const json_t *written)
 {
-    for (size_t i = 0; i < reader->count; i++) {
-        const json_t *field = field_at(reader, i);
+    for (size_t i = 0; i < reader->count && resolver->steps; i++) {
+        const json_t *field = field_at(reader, i), *place = find_field(resolver, field, written);
         const char *name = text_at(field, "name");
-        const struct avro_type *written = find_field(resolver, field, i, writer);
-        if (!written && !json_object_get(field, "default"))
+        if (!place && !json_object_get(field, "default"))
             return plr_fail(resolver->error, PLR_E_CONFLICT,
                             "field %s is not written, and has no default", name);
-        plr_status status = written ? resolve(resolver, reader->members[i], written) : PLR_OK;
+        if (!place)
+            continue;
+        plr_status status =
+            resolve(resolver, reader->members[i], writer->members[json_integer_value(place)]);
         if (status != PLR_OK)
             return plr_fail(resolver->error, status, "in field %s, %s", name,
                             resolver->error->reason);
@@ -300,15 +309,15 @@ static plr_status resolve_record(struct resolver *resolver, const struct avro_ty
     return PLR_OK;
 }
 
-static plr_status resolve_enum(struct resolver *resolver, const struct avro_type *reader,
-                               const struct avro_type *writer)
+static plr_status resolve_symbols(struct resolver *resolver, const struct avro_type *reader,
+                                  const struct avro_type *writer, const json_t *known)
 {
-    const json_t *known = json_object_get(reader->json, "symbols"), *symbol;
+    const json_t *symbol;
     size_t i;
     if (json_object_get(reader->json, "default"))
         return PLR_OK;
     json_array_foreach (json_object_get(writer->json, "symbols"), i, symbol)
-        if (!list_has(resolver, known, json_string_value(symbol)))
+        if (!take_step(resolver) || !json_object_get(known, json_string_value(symbol)))
             return plr_fail(resolver->error, PLR_E_CONFLICT, "enum %s lacks the symbol %s",
                             reader->name, json_string_value(symbol));
     return PLR_OK;
@@ -330,15 +339,21 @@ static plr_status resolve_named(struct resolver *resolver, const struct avro_typ
     if (json_object_setn_new_nocheck(resolver->met, (const char *)pair, sizeof pair, json_true()))
         return plr_fail_memory(resolver->error);
 
-    if (reader->kind == AVRO_RECORD)
-        return resolve_record(resolver, reader, writer);
-    if (!names_agree(resolver, reader, writer))
+    bool record = reader->kind == AVRO_RECORD;
+    if (!record && !names_agree(resolver, reader, writer))
         return mismatch(resolver, reader, writer);
-    if (reader->kind == AVRO_ENUM)
-        return resolve_enum(resolver, reader, writer);
-    if (!json_equal(json_object_get(reader->json, "size"), json_object_get(writer->json, "size")))
-        return plr_fail(resolver->error, PLR_E_CONFLICT, "%s changes its size", reader->name);
-    return PLR_OK;
+    if (reader->kind == AVRO_FIXED)
+        return json_equal(json_object_get(reader->json, "size"),
+                          json_object_get(writer->json, "size"))
+                   ? PLR_OK
+                   : plr_fail(resolver->error, PLR_E_CONFLICT, "%s changes its size", reader->name);
+
+    json_t *index;
+    plr_status status = index_names(resolver, record ? writer : reader, &index);
+    if (status == PLR_OK)
+        status = (record ? resolve_fields : resolve_symbols)(resolver, reader, writer, index);
+    json_decref(index);
+    return status;
 }
 
 static plr_status resolve_kinds(struct resolver *resolver, const struct avro_type *reader,
@@ -366,9 +381,8 @@ static plr_status resolve(struct resolver *resolver, const struct avro_type *rea
     /* A step into a union on either side may come between two levels of nesting. */
     if (resolver->depth == 2 * DEPTH_MAX)
         resolver->steps = 0;
-    if (!resolver->steps)
+    if (!take_step(resolver))
         return PLR_E_INVALID;
-    resolver->steps--;
     resolver->depth++;
     plr_status status = resolve_kinds(resolver, reader, writer);
     resolver->depth--;

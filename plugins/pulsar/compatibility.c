@@ -8,7 +8,7 @@ enum {
     SCHEMA_MAX_BYTES = 1024 * 1024,
     HISTORY_MAX_BYTES = 8 * 1024 * 1024,
     VERSIONS_MAX = 10000,
-    COMPARISON_STEPS = 10 * 1000 * 1000,
+    COMPARISON_STEPS = 1000 * 1000,
 };
 
 /* A schema being compared with a topic's versions. */
