@@ -63,7 +63,7 @@ struct plugin {
     struct file_mark seen;   /* ...as the watch last saw it */
     json_t *assignments;     /* the latest NAME.KEY=VALUE under each NAME.KEY */
     json_t *last_reload;
-    uint64_t generations, refusals, resident, accepted;
+    uint64_t generations, refusals, resident, accepted, bytes_in, bytes_out;
     int64_t last_pause_us;
     char name[PLR_OWNER_MAX + 1]; /* empty while this place is free */
 };

@@ -124,6 +124,16 @@ static double accepted(const struct plugin *plugin)
     return (double)plugin->accepted;
 }
 
+static double bytes_in(const struct plugin *plugin)
+{
+    return (double)plugin->bytes_in;
+}
+
+static double bytes_out(const struct plugin *plugin)
+{
+    return (double)plugin->bytes_out;
+}
+
 static double reloads(const struct plugin *plugin)
 {
     return (double)(plugin->generations - 1);
@@ -147,6 +157,8 @@ static double resident(const struct plugin *plugin)
 static const struct figure figures[] = {
     {"plugin_connections", "Open connections.", false, connections},
     {"plugin_connections_accepted_total", "Connections accepted since the load.", true, accepted},
+    {"plugin_received_bytes_total", "Bytes taken from its connections.", true, bytes_in},
+    {"plugin_sent_bytes_total", "Bytes given to its connections.", true, bytes_out},
     {"plugin_reloads_total", "Reloads that were committed.", true, reloads},
     {"plugin_reloads_refused_total", "Reloads that were refused.", true, refusals},
     {"plugin_reload_pause_seconds", "How long the latest reload held the loop.", false, last_pause},

@@ -94,6 +94,7 @@ static plr_status on_received(void *data, plr_bytes bytes, size_t *used, plr_err
                    generation->code.conns.on_data(generation->state, conn_of(client),
                                                   client->handle.data[generation->side], bytes,
                                                   used));
+    generation->plugin->bytes_in += *used;
     if (status != PLR_OK) {
         *error = generation->error;
         log_closing(client, error->reason);
@@ -163,7 +164,11 @@ static plr_status conns_connect(plr_host *host, const plr_connect_options *optio
 static plr_status conns_send(plr_host *host, plr_conn conn, plr_bytes bytes)
 {
     struct client *client = CHECK_HANDLE(host, PHASE_ACTIVE, &client_kind, conn.id);
-    return client ? conn_send(client->conn, bytes, host->error) : host->error->status;
+    if (!client)
+        return host->error->status;
+    PLR_TRY(conn_send(client->conn, bytes, host->error));
+    client->handle.plugin->bytes_out += bytes.len;
+    return PLR_OK;
 }
 
 static plr_status conns_pause(plr_host *host, plr_conn conn, bool paused)
