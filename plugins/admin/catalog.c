@@ -207,7 +207,10 @@ static plr_status show_replication(struct call *call)
 static plr_status set_replication(struct call *call)
 {
     PLR_TRY(call_unpack(call, call->body, "[]"));
-    return call_ask(call, "namespace.update", NULL, "{sO}", "clusters", call->body);
+    plr_status status = call_ask(call, "namespace.update", NULL, "{sO}", "clusters", call->body);
+    /* Pulsar answers an unknown cluster as it does one that the tenant may not use. */
+    bool global = !call_path(call, "cluster") || text_is(call->path, "cluster", "global");
+    return call_recode(call, status, PLR_E_INVALID, global ? 403 : 412);
 }
 
 const struct route catalog_routes[] = {

@@ -1,6 +1,11 @@
 /* Routes for topics and their partitions. */
 #include "router.h"
 
+static plr_bytes name_of(const struct call *call)
+{
+    return plr_bytes_of(text_at(call->subject, "topic"));
+}
+
 /* Listing */
 
 enum { PERSISTENT = 1, NON_PERSISTENT = 2 };
@@ -85,8 +90,7 @@ static plr_status create_on_use(struct call *call)
 {
     plr_host *host = call->host;
     plr_topic topic;
-    return host->topics->open(host, call->conn, plr_bytes_of(text_at(call->subject, "topic")),
-                              PLR_OPEN_CREATE, &topic);
+    return host->topics->open(host, call->conn, name_of(call), PLR_OPEN_CREATE, &topic);
 }
 
 static plr_status show_partitions(struct call *call)
@@ -100,10 +104,18 @@ static plr_status show_partitions(struct call *call)
                                       "properties", is_blank(properties) ? NULL : properties));
 }
 
+/* Whoever may not make the change hears that first, and not that it would not fit the topic. */
+static plr_status show_before_change(struct call *call, json_t **topic)
+{
+    PLR_TRY(call->host->access->check_topic(call->host, call->conn, PLR_ACTION_ADMINISTER,
+                                            name_of(call)));
+    return subject_show(call, topic);
+}
+
 static plr_status delete_checked(struct call *call, bool partitioned)
 {
     json_t *topic;
-    PLR_TRY(subject_show(call, &topic));
+    PLR_TRY(show_before_change(call, &topic));
     if (partitioned && !number_at(topic, "partitions"))
         return call_refuse(call, 404, "%s is not a partitioned topic", text_at(topic, "name"));
     if (!partitioned && number_at(topic, "partitions"))
@@ -148,13 +160,12 @@ static plr_status remove_property(struct call *call)
 
 /* The end of a topic */
 
-static plr_status show_unpartitioned(struct call *call, json_t **topic)
+static plr_status require_unpartitioned(struct call *call, const json_t *topic)
 {
-    PLR_TRY(subject_show(call, topic));
-    if (number_at(*topic, "partitions"))
-        return call_refuse(call, 405, "%s is a partitioned topic: name one of its partitions",
-                           text_at(*topic, "name"));
-    return PLR_OK;
+    if (!number_at(topic, "partitions"))
+        return PLR_OK;
+    return call_refuse(call, 405, "%s is a partitioned topic: name one of its partitions",
+                       text_at(topic, "name"));
 }
 
 /* A ledger is a topic, as in the Pulsar handler. */
@@ -168,14 +179,16 @@ static json_t *last_id_of(const json_t *part)
 static plr_status show_last_id(struct call *call)
 {
     json_t *topic;
-    PLR_TRY(show_unpartitioned(call, &topic));
+    PLR_TRY(subject_show(call, &topic));
+    PLR_TRY(require_unpartitioned(call, topic));
     return call_reply(call, last_id_of(topic));
 }
 
 static plr_status terminate_topic(struct call *call)
 {
     json_t *topic, *parts;
-    PLR_TRY(show_unpartitioned(call, &topic));
+    PLR_TRY(show_before_change(call, &topic));
+    PLR_TRY(require_unpartitioned(call, topic));
     PLR_TRY(call_ask(call, "topic.terminate", &parts, NULL));
     return call_reply(call, last_id_of(json_array_get(parts, 0)));
 }
@@ -183,7 +196,7 @@ static plr_status terminate_topic(struct call *call)
 static plr_status terminate_partitions(struct call *call)
 {
     json_t *topic, *parts, *part;
-    PLR_TRY(subject_show(call, &topic));
+    PLR_TRY(show_before_change(call, &topic));
     if (!number_at(topic, "partitions"))
         return call_refuse(call, 405, "%s is not a partitioned topic", text_at(topic, "name"));
     PLR_TRY(call_ask(call, "topic.terminate", &parts, NULL));
