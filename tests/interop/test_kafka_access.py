@@ -1,15 +1,17 @@
 """Logins and grants on the Kafka handler."""
 
 import struct
+import time
 
 import kafka
 import pytest
 from certificates import Authority
 from confluent_kafka import KafkaException
-from harness import TIMEOUT, plerion, wait_until
+from harness import TIMEOUT, wait_until
 from kafka import errors
 from kafka_clients import bootstrap, consumer, send, values
 from kafka_wire import LATEST, Member, Wire, batch, metric
+from tokens import Issuer
 
 NO_TOPIC = errors.TopicAuthorizationFailedError.errno
 NO_GROUP = errors.GroupAuthorizationFailedError.errno
@@ -17,19 +19,19 @@ BOTH = ["produce", "consume"]
 
 
 @pytest.fixture
-def token(tmp_path):
-    key = tmp_path / "secret.key"
-    plerion("token", "key", key)
-    return lambda role, *more: plerion(
-        "token", "create", role, "--secret-key", key, *more
-    ).stdout.strip()
+def issuer(tmp_path):
+    return Issuer(tmp_path / "secret.key")
 
 
 @pytest.fixture
-def host(start_host, token, tmp_path):
+def token(issuer):
+    return issuer.token
+
+
+@pytest.fixture
+def host(start_host, issuer):
     """It has the topics "t" and "secret" in public/default, and "acme/shop/t"."""
-    settings = {"host.authenticator": "auth-jwt", "auth-jwt.secret_key": tmp_path / "secret.key"}
-    host = start_host(["auth-jwt", "kafka"], settings)
+    host = start_host(["auth-jwt", "kafka"], issuer.settings)
     host.call("tenant.update", tenant="public", admin_roles=["admin"])
     host.call("tenant.create", tenant="acme")
     host.call("namespace.create", namespace="acme/shop", grants={"acme": BOTH})
@@ -42,9 +44,9 @@ def host(start_host, token, tmp_path):
 
 @pytest.fixture
 def log_in(host, token):
-    def connect(role, *more):
+    def connect(role, **claims):
         wire = Wire(host.connect("kafka"))
-        assert wire.log_in(token(role, *more)).error_code == 0
+        assert wire.log_in(token(role, **claims)).error_code == 0
         return wire
 
     return connect
@@ -115,11 +117,11 @@ def test_the_first_sasl_version_sends_a_bare_token(host, token):
 
 def test_expiry_closes_a_connection_unless_it_logs_in_again(host, token, log_in):
     renewing = Wire(host.connect("kafka"))
-    assert 0 < renewing.log_in(token("app", "--expires-in", "3s")).session_lifetime_ms <= 3000
+    assert 0 < renewing.log_in(token("app", exp=int(time.time()) + 4)).session_lifetime_ms <= 4000
     assert renewing.produce("t", batch(b"a")) == (0, 0)
     assert renewing.log_in(token("app")).session_lifetime_ms == 0
 
-    expiring = log_in("app", "--expires-in", "3s")
+    expiring = log_in("app", exp=int(time.time()) + 4)
     expiring.start_fetch("secret", 0, max_wait_ms=600_000)
     host.reload("kafka")
     assert expiring.is_closed()

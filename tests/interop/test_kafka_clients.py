@@ -251,7 +251,8 @@ def test_fifty_reloads_under_load_cause_no_rebalance_loss_or_repeat(host):
         before = disturbances()
         for _ in range(50):
             host.reload("kafka")
-            wait_until(lambda count=len(received): len(received) > count)
+            count = len(received)
+            wait_until(lambda count=count: len(received) > count)
         sent = load.finish()
         wait_until(lambda: len(received) >= len(sent))
         assert Counter(received) == Counter(sent)

@@ -4,9 +4,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import plerion
 from kafka_clients import bootstrap
 from kafka_wire import metric
+from tokens import Issuer
 
 pytestmark = [pytest.mark.toolchains, pytest.mark.timeout(600)]
 
@@ -64,11 +64,9 @@ def test_a_transactional_producer_fails_at_once(host, java):
 
 
 def test_it_logs_in_with_a_token(start_host, java, tmp_path):
-    key = tmp_path / "secret.key"
-    plerion("token", "key", key)
-    token = plerion("token", "create", "app", "--secret-key", key).stdout.strip()
-    settings = {"host.authenticator": "auth-jwt", "auth-jwt.secret_key": key}
-    host = start_host(["auth-jwt", "kafka"], settings)
+    issuer = Issuer(tmp_path / "secret.key")
+    token = issuer.token("app")
+    host = start_host(["auth-jwt", "kafka"], issuer.settings)
     host.call(
         "namespace.update", namespace="public/default", grants={"app": ["produce", "consume"]}
     )

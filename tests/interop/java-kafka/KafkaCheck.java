@@ -73,8 +73,8 @@ public final class KafkaCheck {
             expect(GROUP, admin.listGroups().all().get().iterator().next().groupId());
             var group = admin.describeConsumerGroups(List.of(GROUP)).all().get().get(GROUP);
             expect("Empty", group.groupState().toString());
-            var offsets = admin.listConsumerGroupOffsets(GROUP).partitionsToOffsetAndMetadata().get();
-            expect((long) ROUND, offsets.get(new TopicPartition(TOPIC, 0)).offset());
+            var offsets = admin.listConsumerGroupOffsets(GROUP).partitionsToOffsetAndMetadata();
+            expect((long) ROUND, offsets.get().get(new TopicPartition(TOPIC, 0)).offset());
 
             admin.deleteConsumerGroups(List.of(GROUP)).all().get();
             admin.deleteTopics(List.of(TOPIC)).all().get();
@@ -113,7 +113,7 @@ public final class KafkaCheck {
                 new KafkaConsumer<>(own, new StringDeserializer(), new StringDeserializer())) {
             consumer.subscribe(List.of(TOPIC));
             while (received.size() < count) {
-                consumer.poll(Duration.ofMillis(100)).forEach(record -> received.add(record.value()));
+                consumer.poll(Duration.ofMillis(100)).forEach(each -> received.add(each.value()));
             }
         }
         return received;
