@@ -90,6 +90,7 @@ static plr_status transmit(struct link *link, uint64_t id, const struct pulsar_e
     PLR_TRY(peer_send(peer, PULSAR_COMMAND__SEND, &send.base, len));
     PLR_TRY(host->conns->send(host, peer->channel.conn, plr_writer_bytes(&self->head)));
     PLR_TRY(host->conns->send(host, peer->channel.conn, entry->payload));
+    link->last_sent = id;
     link->in_flight++;
     peer->in_flight++;
     return PLR_OK;
@@ -147,10 +148,10 @@ plr_status on_receipt(struct link *link, const void *body)
 {
     const PulsarSendReceipt *receipt = body;
     plr_host *host = host_of(link);
-    if (!link->in_flight || !receipt->has_highest_sequence_id)
+    uint64_t id = (uint64_t)receipt->highest_sequence_id;
+    if (!link->in_flight || !receipt->has_highest_sequence_id || id > link->last_sent)
         return plr_fail(host->error, PLR_E_INVALID, "a receipt names no entry that was sent");
-    PLR_TRY(host->consumers->ack(host, link->consumer, (uint64_t)receipt->highest_sequence_id,
-                                 PLR_NULL_BYTES));
+    PLR_TRY(host->consumers->ack(host, link->consumer, id, PLR_NULL_BYTES));
     link->entries_copied++;
     link->rests = 0;
     link->in_flight--;

@@ -51,6 +51,7 @@ static const plr_field link_fields[] = {
     PLR_FIELD(16, struct link, failures),
     PLR_FIELD_TEXT(17, struct link, last_error),
     PLR_FIELD(18, struct link, last_error_at),
+    PLR_FIELD(19, struct link, last_sent),
     PLR_FIELDS_END,
 };
 

@@ -113,6 +113,7 @@ struct link {
     bool authoritative; /* the broker that it asks was named by another */
     struct channel creation;
     uint64_t in_flight;
+    uint64_t last_sent; /* an entry's id */
 
     plr_writer schemas; /* see schemas.c */
     int64_t wanted_schema;
