@@ -8,6 +8,8 @@
 enum {
     MAX_LOGIN_REQUEST = 64 * 1024,
     MAX_UNSENT_BYTES = 128 * 1024 * 1024,
+    MAX_KEPT_BYTES = 64 * 1024 * 1024, /* over all connections */
+    ALWAYS_KEPT_BYTES = 4096,
     IDLE_MS = 10 * 60 * 1000,
     KEPT_CAPACITY = 64 * 1024, /* a larger buffer is freed once it is empty */
     ERROR_CODE_BITS = 16,
@@ -38,6 +40,7 @@ static const plr_field client_fields[] = {
     PLR_FIELD(22, struct client, appends),
     PLR_FIELD(23, struct client, errands),
     PLR_FIELD(24, struct client, validate_only),
+    PLR_FIELD(25, struct client, failed_at),
     PLR_FIELDS_END,
 };
 
@@ -141,6 +144,11 @@ void client_rewind(struct client *client)
         put_since(client, client->api->throttle_since, INT32, 0);
 }
 
+void client_shed(struct client *client)
+{
+    empty(&client->out);
+}
+
 void client_respond(struct client *client)
 {
     plr_writer *out = &client->out;
@@ -149,6 +157,7 @@ void client_respond(struct client *client)
         plr_patch_number(out, size_at, INT32, out->len - size_at - INT32);
     client->out_open = out->len;
     client->waiting = false;
+    client->handler->kept_bytes -= client->kept.len;
     empty(&client->kept);
     flush(client);
 }
@@ -211,6 +220,7 @@ static void on_appended(void *state, plr_producer producer, void *data,
         plr_patch_number(&client->out, response + (result->tag2 >> ERROR_CODE_BITS), INT16,
                          result->tag2);
         client->producer_failed = true;
+        client->failed_at = handler_now(client->handler);
     }
     count_awaited(client, response, -1);
     if (!--client->appends && client->producer_failed) {
@@ -227,9 +237,16 @@ static void on_notice(void *state, plr_producer producer, void *data, const plr_
         forget_producer(data);
 }
 
+/* A parked JoinGroup or SyncGroup has been taken in by its member already. */
 static plr_status keep_request(struct client *client)
 {
-    plr_write_bytes(&client->kept, client->request.body);
+    struct handler *handler = client->handler;
+    plr_bytes body = client->member ? PLR_NULL_BYTES : client->request.body;
+    if (body.len > ALWAYS_KEPT_BYTES && handler->kept_bytes + body.len > MAX_KEPT_BYTES)
+        return plr_fail(client->host->error, PLR_E_LIMIT,
+                        "the requests that are waiting hold over %d bytes", MAX_KEPT_BYTES);
+    plr_write_bytes(&client->kept, body);
+    handler->kept_bytes += client->kept.len;
     client->request.body = plr_writer_bytes(&client->kept);
     client->client_id = PLR_NULL_BYTES;
     return client->kept.failed ? plr_fail_memory(client->host->error) : PLR_OK;
@@ -339,7 +356,7 @@ static void on_idle(void *state, plr_conn conn, void *data)
 {
     (void)state;
     const struct client *client = data;
-    if (!client->out.len)
+    if (!client->waiting && !client->out.len)
         client->host->conns->close(client->host, conn);
 }
 
@@ -358,6 +375,7 @@ struct client *client_create(struct handler *handler)
 void client_free(struct client *client)
 {
     DL_DELETE(client->handler->clients, client);
+    client->handler->kept_bytes -= client->kept.len;
     plr_struct_release(client_fields, client);
     free(client);
 }
@@ -375,13 +393,15 @@ plr_status client_restore(struct handler *handler, plr_reader *in)
         return plr_fail_memory(host->error);
     PLR_TRY(plr_struct_restore(in, client_fields, client, host->error));
     client->request.body = plr_writer_bytes(&client->kept);
+    handler->kept_bytes += client->kept.len;
     client->api = api_find(client->request.key);
     if (!client->ns || !client->advertised_address || (client->waiting && !client->api))
         return plr_fail(host->error, PLR_E_INVALID, "a saved connection is incomplete");
 
-    /* The host may have closed these two already, along with a connection that is closing. */
+    /* The host may have closed these already, along with a connection that is closing. */
     host->set_data(host, client->producer.id, client);
     host->set_data(host, client->fetch.timer.id, client);
+    host->set_data(host, client->fetch.rest.id, client);
     return host->set_data(host, client->conn.id, client);
 }
 

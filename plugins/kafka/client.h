@@ -43,7 +43,8 @@ struct client {
 
     plr_producer producer; /* or none */
     bool producer_failed;
-    uint32_t appends; /* in flight */
+    int64_t failed_at; /* when an append last failed in a way that clients retry */
+    uint32_t appends;  /* in flight */
 };
 
 static inline plr_bytes client_ns(const struct client *client)
@@ -120,6 +121,9 @@ void client_rewind(struct client *client);
 
 /* Throws it away, and sends none. */
 void client_omit_response(struct client *client);
+
+/* Frees the response of a waiting request, which will be started again with client_rewind. */
+void client_shed(struct client *client);
 
 /* Leaves the response open when `serve` returns, until client_respond. */
 static inline void client_wait(struct client *client)

@@ -67,9 +67,21 @@ static bool parse_limit(plr_bytes value, int64_t *limit)
     return value.len && end == text + value.len && !errno && *limit >= UNLIMITED;
 }
 
+/* Retention spares each key's last record on a compacted topic, so there is no "compact,delete". */
+static enum error_code take_cleanup(const struct client *client, plr_bytes value, json_t *policies)
+{
+    bool compact = is(value, "compact");
+    if (!compact && !is(value, "delete"))
+        return ERRAND_REFUSE(client, INVALID_CONFIG, CLEANUP_POLICY " must be delete or compact");
+    return errand_set(client, policies, COMPACTION_POLICY,
+                      json_integer(compact ? COMPACTION_BYTES : UNLIMITED));
+}
+
 static enum error_code take_config(const struct client *client, const struct config *config,
                                    json_t *policies)
 {
+    if (is(config->name, CLEANUP_POLICY))
+        return take_cleanup(client, config->value, policies);
     const struct known_config *known = known_configs;
     while (known->name && !is(config->name, known->name))
         known++;
@@ -93,23 +105,6 @@ static enum error_code take_config(const struct client *client, const struct con
     return errand_set(client, policies, known->policy, json_integer(limit));
 }
 
-/* It is taken last, since "compact" alone overrides the retention configs. */
-static enum error_code take_cleanup(const struct client *client, plr_bytes value, json_t *policies)
-{
-    if (!value.data || is(value, "delete"))
-        return NO_ERROR;
-    if (!is(value, "compact") && !is(value, "compact,delete") && !is(value, "delete,compact"))
-        return ERRAND_REFUSE(client, INVALID_CONFIG,
-                             CLEANUP_POLICY " must be delete, compact or compact,delete");
-
-    enum error_code error =
-        errand_set(client, policies, COMPACTION_POLICY, json_integer(COMPACTION_BYTES));
-    for (const struct known_config *known = known_configs; known->name && !error; known++)
-        if (known->policy && is(value, "compact"))
-            error = errand_set(client, policies, known->policy, json_integer(UNLIMITED));
-    return error;
-}
-
 enum error_code configs_to_policies(const struct client *client, struct array configs,
                                     json_t *arguments)
 {
@@ -117,15 +112,10 @@ enum error_code configs_to_policies(const struct client *client, struct array co
         return NO_ERROR;
     json_t *policies = json_object();
     enum error_code error = errand_set(client, arguments, "policies", policies);
-    plr_bytes cleanup = PLR_NULL_BYTES;
     for (struct config config;
-         !error && array_next(&client->request, &configs, config_fields, &config);) {
-        if (is(config.name, CLEANUP_POLICY))
-            cleanup = config.value;
-        else
-            error = take_config(client, &config, policies);
-    }
-    return error ? error : take_cleanup(client, cleanup, policies);
+         !error && array_next(&client->request, &configs, config_fields, &config);)
+        error = take_config(client, &config, policies);
+    return error;
 }
 
 /* One topic's configs, as they are put. */
@@ -164,7 +154,6 @@ static void put_config(struct description *description, const char *name, const 
 
 static void put_configs(struct description *description)
 {
-    bool deletes = false;
     for (const struct known_config *known = known_configs; known->name; known++) {
         if (known->fixed) {
             put_config(description, known->name, known->fixed, NULL);
@@ -175,13 +164,12 @@ static void put_configs(struct description *description)
         char text[NUMBER_SPACE];
         snprintf(text, sizeof text, "%" PRId64, limited ? limit * known->per_unit : UNLIMITED);
         put_config(description, known->name, text, known->policy);
-        deletes |= limited;
     }
 
-    bool compacts =
-        json_integer_value(json_object_get(description->in_force, COMPACTION_POLICY)) > 0;
-    const char *compacting = deletes ? "compact,delete" : "compact";
-    put_config(description, CLEANUP_POLICY, compacts ? compacting : "delete", COMPACTION_POLICY);
+    const json_t *threshold = json_object_get(description->in_force, COMPACTION_POLICY);
+    put_config(description, CLEANUP_POLICY,
+               json_integer_value(threshold) == UNLIMITED ? "delete" : "compact",
+               COMPACTION_POLICY);
 }
 
 static enum error_code prepare_describe(const struct client *client, const struct errand *errand,

@@ -7,6 +7,10 @@
 /* Whatever a client asks for. A response waits in memory until the client has taken it. */
 enum { MAX_FETCH_BYTES = 4 * 1024 * 1024 };
 
+/* Each attempt reads again what the last one found, so a large `min_bytes` must not cause one for
+ * every append. */
+enum { REST_MS = 10 };
+
 struct fetch_request {
     int64_t max_wait_ms, min_bytes, max_bytes, session_id;
     struct array topics;
@@ -180,22 +184,22 @@ static void begin_attempt(struct client *client)
     walk_begin(client, fetch->topics);
 }
 
-static bool start_timer(struct client *client)
+static bool ensure_timer(struct client *client, plr_timer *timer, enum timer tag, int64_t ms)
 {
     plr_timer_options options = {
         .size = sizeof options,
-        .delay_ms = (uint64_t)client->fetch.max_wait_ms,
+        .delay_ms = (uint64_t)ms,
         .conn = client->conn,
-        .tag = TIMER_FETCH,
+        .tag = tag,
         .data = client,
     };
-    return client->fetch.timer.id ||
-           client->host->tasks->start_timer(client->host, &options, &client->fetch.timer) == PLR_OK;
+    return timer->id || client->host->tasks->start_timer(client->host, &options, timer) == PLR_OK;
 }
 
 static void answer(struct client *client)
 {
     timer_cancel(client->host, &client->fetch.timer);
+    timer_cancel(client->host, &client->fetch.rest);
     client->fetch = (struct fetch){0};
     client_respond(client);
 }
@@ -204,21 +208,20 @@ static void answer(struct client *client)
 static void advance(struct client *client)
 {
     struct fetch *fetch = &client->fetch;
-    for (;; begin_attempt(client)) {
-        for (struct partition partition;
-             walk_next(client, topic_fields, PLR_ACTION_CONSUME, &partition);)
-            if (!visit(client, &partition))
-                return;
+    for (struct partition partition;
+         walk_next(client, topic_fields, PLR_ACTION_CONSUME, &partition);)
+        if (!visit(client, &partition))
+            return;
 
-        if (fetch->due || fetch->gathered >= fetch->min_bytes || !start_timer(client)) {
-            answer(client);
-            return;
-        }
-        if (!fetch->stirred) {
-            fetch->parked = true;
-            return;
-        }
+    if (fetch->due || fetch->gathered >= fetch->min_bytes ||
+        !ensure_timer(client, &fetch->timer, TIMER_FETCH, fetch->max_wait_ms)) {
+        answer(client);
+        return;
     }
+    client_shed(client);
+    fetch->parked = true;
+    if (fetch->stirred)
+        fetch_wake(client);
 }
 
 static void on_read(struct client *client, const plr_read_result *result)
@@ -238,20 +241,33 @@ static void on_read(struct client *client, const plr_read_result *result)
     advance(client);
 }
 
-void fetch_wake(struct client *client)
+static void try_again(struct client *client)
 {
-    client->fetch.stirred = true;
     if (!client->fetch.parked || client->closing)
         return;
     begin_attempt(client);
     advance(client);
 }
 
+void fetch_wake(struct client *client)
+{
+    struct fetch *fetch = &client->fetch;
+    fetch->stirred = true;
+    if (!fetch->parked || !fetch->gathered ||
+        !ensure_timer(client, &fetch->rest, TIMER_FETCH_REST, REST_MS))
+        try_again(client);
+}
+
+void fetch_on_rested(struct client *client)
+{
+    client->fetch.rest = (plr_timer){0};
+    try_again(client);
+}
+
 void fetch_on_timer(struct client *client)
 {
-    client->fetch.timer = (plr_timer){0};
     client->fetch.due = true;
-    fetch_wake(client);
+    try_again(client);
 }
 
 static plr_status serve_fetch(struct client *client)

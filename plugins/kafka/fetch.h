@@ -16,6 +16,7 @@ struct fetch {
     struct array topics;
     int64_t min_bytes, max_bytes, max_wait_ms;
     plr_timer timer;
+    plr_timer rest;          /* until the next attempt, after one that found some records */
     int64_t gathered;        /* bytes of records, in this attempt */
     int64_t partition_bytes; /* the limit of the read in flight */
     bool parked;
@@ -27,5 +28,6 @@ struct fetch {
 void fetch_wake(struct client *client);
 
 void fetch_on_timer(struct client *client);
+void fetch_on_rested(struct client *client);
 
 #endif

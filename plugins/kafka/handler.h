@@ -17,7 +17,13 @@
 enum { NODE_ID = 0 };
 
 /* Timers' tags. They cross reloads, so the values stay. */
-enum timer { TIMER_SWEEP = 0, TIMER_FETCH = 1, TIMER_REBALANCE = 2, TIMER_SESSION = 3 };
+enum timer {
+    TIMER_SWEEP = 0,
+    TIMER_FETCH = 1,
+    TIMER_REBALANCE = 2,
+    TIMER_SESSION = 3,
+    TIMER_FETCH_REST = 4
+};
 
 struct listener {
     struct listener *next;
@@ -41,6 +47,7 @@ struct handler {
     int64_t producer_expiry_seconds;
 
     plr_timer sweep_timer;
+    size_t kept_bytes;  /* of the requests that wait */
     size_t group_bytes; /* that members hold */
     uint64_t rebalances, repeated_batches;
 };

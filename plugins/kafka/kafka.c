@@ -204,6 +204,9 @@ static void on_timer(void *state, plr_timer timer, void *data, uint64_t tag)
     case TIMER_FETCH:
         fetch_on_timer(data);
         break;
+    case TIMER_FETCH_REST:
+        fetch_on_rested(data);
+        break;
     case TIMER_REBALANCE:
         group_on_deadline(data);
         break;

@@ -5,6 +5,10 @@
 enum { ACKS_ALL = -1, ACKS_NONE = 0, ACKS_LEADER = 1 };
 enum { KEPT_INFLATION_SPACE = 4 * 1024 * 1024 };
 
+/* For this long after a failure, a producer that appears in midstream may be one whose first batch
+ * was lost. Storing what was sent behind that batch would leave no place for its retry. */
+enum { WARY_MS = 10 * 1000 };
+
 struct produce_request {
     plr_bytes transactional_id;
     int64_t acks;
@@ -44,6 +48,8 @@ static enum error_code store_batch(struct client *client, const struct partition
         error = sequences_judge(client->handler, &partition->info, &batch, &verdict);
     if (error)
         return error;
+    if (verdict.midstream && handler_now(client->handler) - client->failed_at < WARY_MS)
+        return KAFKA_STORAGE_ERROR;
 
     plr_entry entry = {
         .size = sizeof entry,
@@ -67,6 +73,8 @@ static enum error_code store_batch(struct client *client, const struct partition
     plr_status status = quiet ? client_append_quietly(client, append)
                               : put_outcome(client, append, KAFKA_STORAGE_ERROR);
     *offset = verdict.offset;
+    if (topic_error(status) == KAFKA_STORAGE_ERROR)
+        client->failed_at = handler_now(client->handler);
     return status == PLR_E_LIMIT ? MESSAGE_TOO_LARGE : topic_error(status);
 }
 

@@ -115,6 +115,7 @@ enum error_code sequences_judge(struct handler *handler, const plr_topic_info *p
 
     const struct written *first = find_repeat(&history, batch);
     verdict->repeat = first != NULL;
+    verdict->midstream = !history.count && batch->first_sequence;
     verdict->offset = first ? first->offset : partition->tail_offset;
     if (first)
         return NO_ERROR;

@@ -10,6 +10,7 @@
 
 struct verdict {
     bool repeat;
+    bool midstream;          /* nothing is known of the producer, and it is not at its start */
     uint64_t offset;         /* of the batch, or of its first copy */
     plr_keyed_change change; /* to append with a new batch; it borrows the scratch space */
 };

@@ -20,7 +20,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, ConfigResource, NewPartitions, NewTopic
 from harness import TIMEOUT, wait_until
 from kafka_clients import bootstrap, config, consumer, send, take, values
-from kafka_wire import LATEST, Wire, metric
+from kafka_wire import EARLIEST, LATEST, Wire, metric, records_of
 
 PLUGINS = ["kafka"]
 BRISK = {"heartbeat.interval.ms": 100, "fetch.wait.max.ms": 100}
@@ -80,7 +80,7 @@ def test_confluent_kafka_administers_topics_and_groups(host):
         return future.result(TIMEOUT)
 
     admin = AdminClient(config(host))
-    wanted = {"retention.ms": "60000", "cleanup.policy": "compact,delete"}
+    wanted = {"retention.ms": "60000", "cleanup.policy": "compact"}
     result(admin.create_topics([NewTopic("t", 2, config=wanted)]))
     result(admin.create_partitions([NewPartitions("t", 3)]))
     assert len(admin.list_topics().topics["t"].partitions) == 3
@@ -105,6 +105,23 @@ def test_confluent_kafka_administers_topics_and_groups(host):
     result(admin.delete_consumer_groups(["g"]))
     result(admin.delete_topics(["t"]))
     assert admin.list_topics().topics == {}
+
+
+def test_a_compacted_topic_keeps_its_offsets(host):
+    retention = {"name": "retention.ms", "value": "1"}
+    wire = Wire(host.connect("kafka"))
+    wire.create("t", configs=[{"name": "cleanup.policy", "value": "compact"}, retention])
+    keys = [b"a", b"b", b"a", b"c", b"b"]
+    records = [{"key": key, "value": b"%d" % offset} for offset, key in enumerate(keys)]
+    send(host, "t", [*records, {"key": b"c"}], {"batch.num.messages": 1})
+    host.call("topic.compact", topic="t")
+    wait_until(
+        lambda: len(records_of(wire.fetch("t", 2))) == 2 and wire.offset_at("t", EARLIEST).offset
+    )
+    with consumer(host, "t", settings={"enable.partition.eof": True}) as reader:
+        assert [(each.offset(), each.value()) for each in take(reader, 2)] == [(2, b"2"), (4, b"4")]
+        end = reader.poll(TIMEOUT)
+        assert (end.error().code(), end.offset()) == (KafkaError._PARTITION_EOF, 6)
 
 
 def test_a_transactional_producer_fails_at_once(host):

@@ -2,8 +2,10 @@
 
 import gzip
 import struct
+from contextlib import closing
 
 import pytest
+from faulty_disk import FaultyHost
 from harness import ANY_PORT, Refused, wait_until
 from kafka import errors
 from kafka_wire import (
@@ -232,6 +234,38 @@ def test_a_repeat_in_flight_is_stored_once_and_sequences_wrap(wire):
     assert [wire.produced() for _ in range(3)] == [(0, 0), (0, 0), (0, 2)]
 
 
+@pytest.mark.parametrize("fault", ["1 write *.log", "1 sync *.log"])
+def test_a_failed_write_is_refused_and_its_retry_is_stored_once(tmp_path, fault):
+    batches = [batch(b"%d" % n, producer_id=7, epoch=0, sequence=n) for n in range(4)]
+    with closing(FaultyHost(tmp_path, PLUGINS).start()) as host:
+        wire = Wire(host.connect("kafka"))
+        wire.create("t")
+        assert (wire.produce("t", batches[0]), wire.commit("g", "t", 1)) == ((0, 0), 0)
+
+        host.fault("fail", fault)
+        for sent in (batches[1], batches[1], batches[2]):
+            wire.start_produce("t", sent)
+        assert all(wire.produced()[0] for _ in range(3))
+        assert wire.commit("g", "t", 2) == errors.CoordinatorNotAvailableError.errno
+        assert wire.committed("g", "t").committed_offset == 1
+
+        host.fault("fail", None)
+        assert [wire.produce("t", sent) for sent in batches] == [(0, n) for n in range(4)]
+        assert records_of(wire.fetch("t", 0)) == [(n, b"%d" % n) for n in range(4)]
+
+
+def test_no_batch_overtakes_a_first_one_that_failed(tmp_path):
+    first, second = (batch(b"a", producer_id=7, epoch=0, sequence=n) for n in range(2))
+    with closing(FaultyHost(tmp_path, PLUGINS).start()) as host:
+        wire = Wire(host.connect("kafka"))
+        wire.create("t")
+        host.fault("fail", "1 sync *.log")
+        refusal = wire.produce("t", first)
+        host.fault("fail", None)
+        assert wire.produce("t", second) == refusal == (errors.KafkaStorageError.errno, -1)
+        assert [wire.produce("t", sent) for sent in (first, second)] == [(0, 0), (0, 1)]
+
+
 def test_fetch_limits_and_range(wire):
     for value in (b"a", b"b", b"c"):
         wire.produce("t", batch(value * 1000, value))
@@ -263,6 +297,25 @@ def test_a_parked_fetch_hears_that_its_topic_is_deleted(host, wire):
     park_fetch(host).socket.close()
     wait_until(lambda: metric(host, "parked_requests") == 0)
     assert wire.produce("t", batch(b"a")) == (0, 0)
+
+
+def test_waiting_requests_are_bounded_in_total(host, wire):
+    def send_bulky_fetch():
+        bulky = Wire(host.connect("kafka"))
+        partitions = [{"partition": 0}]
+        topics = [{"topic": "t", "partitions": partitions}]
+        body = bulky.encode("Fetch", max_wait_ms=600_000, min_bytes=1, topics=topics)[4:]
+        bulky.socket.sendall(struct.pack(">i", 15 << 20) + body.ljust(15 << 20, b"\0"))
+        return bulky
+
+    parked = [send_bulky_fetch() for _ in range(4)]
+    wait_until(lambda: metric(host, "parked_requests") == 4)
+    host.reload("kafka")
+    assert send_bulky_fetch().is_closed()
+    wire.produce("t", batch(b"a"))
+    assert [records_of(each.fetched()) for each in [*parked, send_bulky_fetch()]] == [
+        [(0, b"a")]
+    ] * 5
 
 
 def test_offsets_by_time(wire):
