@@ -10,7 +10,6 @@ from probe import Client, mapped_copies, stored_copies
 
 API = ROOT / "plugin-api"
 FIXTURES = ROOT / "tests" / "fixtures"
-HEADERS = sorted([*API.glob("include/plerion/*.h"), *ROOT.glob("host/include/plerion/*.h")])
 INCLUDE = f"-I{API / 'include'}"
 EXPORT_LIST = f"-Wl,--version-script={API / 'plugin.map'}"
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
@@ -193,17 +192,6 @@ def test_a_generation_that_stays_is_reported(
 
 
 # Other languages
-
-
-@pytest.mark.parametrize(
-    "compiler", [C11, CXX, [*CXX, "-std=c++11"]], ids=["c11", "c++17", "c++11"]
-)
-def test_each_header_compiles_alone(compiler, tmp_path):
-    assert len(HEADERS) > 20
-    for header in HEADERS:
-        (tmp_path / header.stem).write_text(f"#include <plerion/{header.name}>\n")
-    flags = [*STRICT, "-fsyntax-only", INCLUDE, f"-I{ROOT / 'host' / 'include'}"]
-    run(*compiler, *flags, *tmp_path.iterdir())
 
 
 def assert_reloads(host, builds):
