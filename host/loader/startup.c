@@ -86,12 +86,8 @@ static plr_status load_authenticator(struct loader *loader, plr_error *error)
     if (!name || !strcmp(name, "tls"))
         return PLR_OK;
     plr_status status = load(loader, name, NULL, error);
-    if (status != PLR_OK)
-        return plr_fail(error, status, "host.authenticator: %s", error->reason);
-    if (!plugin_find(loader, name)->active->code.access.verify)
-        return settings_refuse(loader->settings, "host.authenticator",
-                               "that plugin does not verify credentials", error);
-    return PLR_OK;
+    return status == PLR_OK ? PLR_OK
+                            : plr_fail(error, status, "host.authenticator: %s", error->reason);
 }
 
 plr_status loader_start(struct loader *loader, plr_error *error)

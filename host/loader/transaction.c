@@ -162,6 +162,11 @@ static plr_status check_descriptor(struct transaction *transaction, plr_error *e
         PLR_TRY(take_place(transaction, error));
     next->plugin = transaction->plugin;
 
+    const char *authenticator = transaction->loader->authenticator;
+    if (authenticator && !strcmp(authenticator, next->code.name) && !next->code.access.verify)
+        return plr_fail(error, PLR_E_INVALID,
+                        "it is host.authenticator, but does not verify credentials");
+
     const struct generation *old = next->plugin->active;
     if (old && !order->disconnect && !(old->code.plugin.save && next->code.plugin.restore))
         return plr_fail(error, PLR_E_UNSUPPORTED,

@@ -157,6 +157,14 @@ def test_a_save_that_fails_leaves_disconnect_as_the_way_out(start_host):
     assert host.reload("probe", build("two"), disconnect=True)["version"] == "two"
 
 
+def test_an_authenticator_that_would_lock_everyone_out(start_host):
+    settings = {"host.authenticator": "probe", "probe.listen": "off", "probe.extra.listen": "off"}
+    host = start_host([build("authenticator")], settings)
+    with pytest.raises(Refused, match=r"reload probe: descriptor: .*does not verify credentials"):
+        host.reload("probe", build("more"))
+    assert host.reload("probe")["generation"] == 2
+
+
 def test_a_refused_build_leaves_no_rule_for_the_next_start(host):
     with Client(host) as client:
         assert client.ask("count") == "1"
