@@ -216,7 +216,7 @@ static plr_status call_plugin(struct admin *admin, const struct actor *actor, co
     write_json(&text, arguments);
     plr_status status = text.failed ? plr_fail_memory(error) : PLR_OK;
     if (status == PLR_OK)
-        loader_call_operation(admin->loader, operation, plr_writer_bytes(&text), done, context);
+        loader_call_operation(operation, plr_writer_bytes(&text), done, context);
     plr_writer_free(&text);
     return status;
 }

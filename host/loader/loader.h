@@ -23,7 +23,7 @@ struct loader_config {
 };
 
 /* Reads the loader's `host.*` settings, and sets the broker's hooks. Loads nothing. */
-plr_status loader_open(const struct loader_config *config, struct loader **loader,
+plr_status loader_open(const struct loader_config *config, struct loader **opened,
                        plr_error *error);
 
 /* Loads `host.plugins` and `host.authenticator` as loader_run would, and then starts them all.
@@ -63,7 +63,7 @@ typedef void (*order_done)(void *context, plr_status status, const char *reason,
 
 /* Orders are carried out one at a time, as given. On success `done`, which may be NULL, follows
  * from loader_turn or loader_stop. May be called from any callback. */
-plr_status loader_submit(struct loader *loader, const struct plugin_order *order, order_done done,
+plr_status loader_submit(struct loader *loader, const struct plugin_order *wanted, order_done done,
                          void *context, plr_error *error);
 
 /* Carries out an order before returning, with no trial in a child process and no wait for the
@@ -119,8 +119,8 @@ void loader_each_operation(const struct loader *loader,
 
 /* Passes a request to its plugin; the caller has checked access. It calls `done` exactly once:
  * perhaps before returning, perhaps inside the plugin's call, and at the latest in loader_stop. */
-void loader_call_operation(struct loader *loader, const struct plugin_operation *operation,
-                           plr_bytes json, operation_done done, void *context);
+void loader_call_operation(const struct plugin_operation *shown, plr_bytes json,
+                           operation_done done, void *context);
 
 /* Metrics and crash reports. */
 

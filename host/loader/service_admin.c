@@ -262,10 +262,9 @@ static const struct handle_kind request_kind = {
     .end = request_end,
 };
 
-void loader_call_operation(struct loader *loader, const struct plugin_operation *shown,
-                           plr_bytes json, operation_done done, void *context)
+void loader_call_operation(const struct plugin_operation *shown, plr_bytes json,
+                           operation_done done, void *context)
 {
-    (void)loader;
     const struct operation *operation = CONTAINER_OF(shown, const struct operation, shown);
     struct generation *generation = operation->plugin->active;
     struct request *request = handle_new(generation, &request_kind, NULL, NULL);
