@@ -48,6 +48,7 @@ struct handler {
     struct client *clients;
     uint64_t policy_changes; /* lets a producer tell when to ask for its topic's policy again */
     uint64_t names_made;
+    size_t watcher_count;
     plr_timer sweep_timer, watch_timer;
     struct counters counters;
 

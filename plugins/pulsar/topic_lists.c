@@ -186,15 +186,18 @@ struct watcher *watcher_new(struct client *client, uint64_t id)
         return NULL;
     watcher->id = id;
     HASH_ADD(hh, client->watchers, id, sizeof id, watcher);
-    if (watcher->hh.tbl)
-        return watcher;
-    free(watcher);
-    return NULL;
+    if (!watcher->hh.tbl) {
+        free(watcher);
+        return NULL;
+    }
+    client->handler->watcher_count++;
+    return watcher;
 }
 
 void watcher_free(struct client *client, struct watcher *watcher)
 {
     HASH_DEL(client->watchers, watcher);
+    client->handler->watcher_count--;
     plr_writer_free(&watcher->topics);
     free(watcher->ns);
     free(watcher->pattern);
@@ -326,6 +329,8 @@ void watchers_note_change(struct handler *handler, plr_bytes ns)
     plr_host *host = handler->host;
     struct client *client;
     bool any = false;
+    if (!handler->watcher_count)
+        return;
     DL_FOREACH (handler->clients, client)
         for (struct watcher *watcher = client->watchers; watcher; watcher = watcher->hh.next)
             if (plr_bytes_equal(plr_bytes_of(watcher->ns), ns))

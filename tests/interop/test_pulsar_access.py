@@ -5,23 +5,23 @@ import time
 import pulsar
 import pytest
 from certificates import Authority
-from harness import ANY_PORT, plerion, wait_until
+from harness import ANY_PORT, wait_until
 from pulsar_clients import connected, connections_kept, dial_fixture, stored, take_data  # noqa: F401
 from pulsar_wire import Code, Command, Refusal, Wire, entry
+from tokens import Issuer
 
 GRANTS = {"both": ["produce", "consume"], "writer": ["produce"], "reader": ["consume"]}
 
 
 @pytest.fixture
-def key(tmp_path):
-    plerion("token", "key", tmp_path / "key")
-    return tmp_path / "key"
+def issuer(tmp_path):
+    return Issuer(tmp_path / "key")
 
 
 @pytest.fixture
-def token(key):
-    def make(role, *options):
-        return plerion("token", "create", role, "--secret-key", key, *options).stdout.strip()
+def token(issuer):
+    def make(role, seconds=3600):
+        return issuer.token(role, exp=int(time.time()) + seconds)
 
     return make
 
@@ -32,11 +32,10 @@ def authority(tmp_path):
 
 
 @pytest.fixture
-def host(start_host, key, authority):
+def host(start_host, issuer, authority):
     identity = authority.issue("server")
     settings = {
-        "host.authenticator": "auth-jwt",
-        "auth-jwt.secret_key": key,
+        **issuer.settings,
         "host.tls_cert": identity.cert,
         "host.tls_key": identity.key,
         "host.tls_client_ca": authority.own.cert,
@@ -122,7 +121,7 @@ def test_a_revocation_reaches_producers_consumers_and_watchers(host, dial, token
 
 
 def test_an_expired_token_closes_its_connection(dial, token):
-    wire = dial(credentials(token("both", "--expires-in", "2s")))
+    wire = dial(credentials(token("both", 3)))
     assert wire.is_closed()
 
 
@@ -131,7 +130,7 @@ def test_a_client_renews_its_token_on_the_same_connection(host, token):
 
     def supply():
         given.append(time.time())
-        return token("both", "--expires-in", "1h" if given[1:] else "3s")
+        return token("both", 3600 if given[1:] else 4)
 
     with connected(host, authentication=pulsar.AuthenticationToken(supply)) as client:
         consumer = client.subscribe("t", "sub")
@@ -144,7 +143,7 @@ def test_a_client_renews_its_token_on_the_same_connection(host, token):
 
 
 def test_a_renewal_cannot_change_an_attached_clients_role(dial, token):
-    wire = dial(credentials(token("both", "--expires-in", "4s"), refreshes=True))
+    wire = dial(credentials(token("both", 4), refreshes=True))
     wire.subscribe("t")
     assert b"PulsarAuthRefresh" in wire.expect(Command.AUTH_CHALLENGE)[2]
     with pytest.raises(Refusal):

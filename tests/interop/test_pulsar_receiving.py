@@ -1,7 +1,11 @@
 """The receiving side of replication, fed frame by frame as a remote cluster would."""
 
+from contextlib import closing, suppress
+
 import pytest
-from pulsar_clients import client_fixture, dial_fixture, numbers, stored  # noqa: F401
+from faulty_disk import FaultyHost
+from harness import wait_until
+from pulsar_clients import client_fixture, connected, dial_fixture, numbers, stored  # noqa: F401
 from pulsar_wire import Command, Refusal, Wire, entry, frame
 
 PLUGINS = ["pulsar"]
@@ -43,6 +47,29 @@ def test_resending_after_lost_receipts_gives_no_repeat_and_no_gap(host, dial, cl
     replicate(wire, range(500, 2000))
     assert positions(wire, 1500) == [(9, n) for n in range(500, 2000)]
     assert stored(client, "t") == numbers(2000)
+
+
+@pytest.mark.parametrize("fault", ["1 write *.log", "1 sync *.log"])
+def test_an_entry_that_the_disk_lost_is_no_repeat_when_sent_again(tmp_path, fault):
+    with closing(FaultyHost(tmp_path, PLUGINS).start()) as host:
+        with Wire(host.connect("pulsar")) as wire:
+            wire.connect()
+            wire.producer("t", LINK)
+            wire.publish(copy(b"0", "9:0"))
+            host.fault("fail", fault)
+            replicate(wire, [1, 1, 2])
+            with suppress(ConnectionError):
+                wire.expect(Command.CLOSE_PRODUCER)
+        host.fault("fail", None)
+        wait_until(lambda: not host.call("topic.stats", topic="t")["producers"])
+
+        with Wire(host.connect("pulsar")) as wire:
+            wire.connect()
+            wire.producer("t", LINK)
+            replicate(wire, range(3))
+            assert positions(wire, 3) == [(9, 0), (9, 1), (9, 2)]
+        with connected(host) as client:
+            assert stored(client, "t") == numbers(3)
 
 
 def test_positions_are_ordered_by_ledger_and_kept_for_each_link(dial):

@@ -98,6 +98,21 @@ def test_a_namespace_can_insist_on_known_schemas(host, client):
     }
 
 
+def test_the_handlers_own_topics_work_under_the_strictest_policies(host, client):
+    host.call("topic.create", topic="t")
+    strictest = {"auto_create": False, "max_topics": 1, "max_producers": 1, "retention_seconds": 0}
+    host.call(
+        "namespace.update",
+        namespace="public/default",
+        policies={**strictest, "deduplication": True},
+    )
+    producer = client.create_producer("t", producer_name="p", schema=StringSchema())
+    producer.send("x", sequence_id=4)
+    host.restart()
+    assert versions(host) == [0]
+    assert producer.send("again", sequence_id=4).entry_id() == -1
+
+
 LIST = record(field("int"), field(["null", "R"], "next"))
 POINT = record(field("int"), name="P", namespace="a")
 
