@@ -75,13 +75,21 @@ static plr_status retry_topic(struct round *round, struct subscription *subscrip
     return PLR_OK;
 }
 
-static void retry_namespace(struct mqtt *mqtt, plr_bytes ns)
+static void review_topic(struct mqtt *mqtt, plr_topic topic)
+{
+    plr_host *host = mqtt->host;
+    plr_topic part;
+    for (uint32_t i = 0; host->topics->partition(host, topic, i, &part) == PLR_OK; i++)
+        run_round(&(struct round){mqtt, .visit = retry_topic}, part);
+}
+
+static void review_namespace(struct mqtt *mqtt, plr_bytes ns)
 {
     for (struct subscription *each = mqtt->subscriptions; each; each = each->hh.next) {
         struct client *client = each->session->client;
         if (!client || !plr_bytes_equal(space_namespace(each->filter.address.space), ns))
             continue;
-        plr_status status = subscription_refresh(each);
+        plr_status status = subscription_review(each);
         if (status != PLR_OK)
             client_fail_with(client, status);
     }
@@ -108,13 +116,9 @@ static void on_change(void *state, const plr_change *change)
         update_tree(mqtt, change);
         run_round(&(struct round){mqtt, .visit = greet_topic}, change->topic);
         break;
-    case PLR_TOPIC_CHANGED: {
-        plr_topic part;
-        for (uint32_t i = 0;
-             mqtt->host->topics->partition(mqtt->host, change->topic, i, &part) == PLR_OK; i++)
-            run_round(&(struct round){mqtt, .visit = retry_topic}, part);
+    case PLR_TOPIC_CHANGED:
+        review_topic(mqtt, change->topic);
         break;
-    }
     case PLR_TOPIC_DELETED:
         update_tree(mqtt, change);
         break;
@@ -122,7 +126,7 @@ static void on_change(void *state, const plr_change *change)
         subscriptions_hold_topics(mqtt, change->name);
         break;
     case PLR_NAMESPACE_CHANGED:
-        retry_namespace(mqtt, change->name);
+        review_namespace(mqtt, change->name);
         break;
     case PLR_NAMESPACE_DELETED:
         sessions_evict(mqtt, change->name);

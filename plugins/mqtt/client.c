@@ -259,7 +259,7 @@ static plr_bytes build_farewell(struct client *client, enum reason reason, plr_b
 {
     bool is_5 = client->version == MQTT_5;
     if (!is_5 && (!client->version || client->accepted || !return_code(reason)))
-        return plr_bytes_of("");
+        return PLR_NULL_BYTES;
 
     plr_writer *out = packet_begin(&client->mqtt->packet);
     if (!client->accepted)
@@ -285,7 +285,9 @@ bool client_fail(struct client *client, enum reason reason, const char *why)
               "closing the connection of %s: %s", info.peer_address, why);
 
     /* Nothing may follow a DISCONNECT, so it goes behind the replies that are due. */
-    client_send_when(client, build_farewell(client, reason, plr_bytes_of(why)), is_owed(client));
+    plr_bytes farewell = build_farewell(client, reason, plr_bytes_of(why));
+    if (farewell.len)
+        client_send_when(client, farewell, is_owed(client));
     return client_close(client);
 }
 

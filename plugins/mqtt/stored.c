@@ -2,7 +2,8 @@
 
 enum { STORED_VERSION = 1 };
 
-/* A key is one of these, its session's token, and whatever tells its kind apart. */
+/* A key starts with one of these. A session's goes on with its name, so that a name never has two
+ * records; the others with their session's token, and whatever tells them apart. */
 enum kind { KIND_SESSION = 'S', KIND_FILTER = 'F', KIND_PARCEL = 'O', KIND_RECEIVED = 'I' };
 
 enum { KEY_PREFIX_LEN = 1 + sizeof(uint64_t) };
@@ -98,18 +99,25 @@ static plr_status refuse_record(plr_error *error)
     return plr_fail(error, PLR_E_DAMAGED, "a record is malformed, or from a later version");
 }
 
+static plr_status put_session(struct session *session, const plr_writer *value)
+{
+    plr_writer *key = scratch(&session->mqtt->key);
+    plr_write_u8(key, KIND_SESSION);
+    plr_write_bytes(key, plr_writer_bytes(&session->name));
+    return put(session, KIND_SESSION, value);
+}
+
 plr_status stored_put_session(struct session *session)
 {
     plr_writer *value = begin_value(session);
-    plr_write_blob(value, plr_writer_bytes(&session->name));
+    plr_write_u64(value, session->token);
     plr_write_u8(value, session->durable);
     plr_write_u32(value, session->expiry);
     plr_write_varint(value, (uint64_t)session->left_at);
     plr_write_u32(value, session->will.delay);
     plr_write_varint(value, (uint64_t)session->will.lifetime);
     plr_write_blob(value, plr_writer_bytes(&session->will.message));
-    begin_key(session, KIND_SESSION);
-    PLR_TRY(put(session, KIND_SESSION, value));
+    PLR_TRY(put_session(session, value));
     session->stored = true;
     return PLR_OK;
 }
@@ -123,9 +131,11 @@ static plr_status delete_scanned(const struct scan *scan, plr_bytes key, plr_byt
 
 void stored_delete_session(struct session *session)
 {
-    static const enum kind kinds[] = {KIND_PARCEL, KIND_RECEIVED, KIND_FILTER, KIND_SESSION};
-    for (size_t i = 0; session->stored && i < sizeof kinds / sizeof *kinds; i++)
+    static const enum kind kinds[] = {KIND_PARCEL, KIND_RECEIVED, KIND_FILTER};
+    for (size_t i = 0; session->durable && i < sizeof kinds / sizeof *kinds; i++)
         run_scan(&(struct scan){.session = session, .kind = kinds[i], .visit = delete_scanned});
+    if (session->stored)
+        put_session(session, NULL);
 }
 
 plr_status stored_put_subscription(const struct subscription *subscription)
@@ -225,12 +235,12 @@ static plr_status load_details(struct session *session, plr_reader *in)
 
 static plr_status load_session(struct mqtt *mqtt, plr_bytes key, plr_bytes value)
 {
-    plr_reader token = plr_reader_of(bytes_after(key, 1)), in = plr_reader_of(value);
-    if (key.len != KEY_PREFIX_LEN || plr_read_u8(&in) != STORED_VERSION)
+    plr_reader in = plr_reader_of(value);
+    if (plr_read_u8(&in) != STORED_VERSION)
         return refuse_record(mqtt->host->error);
 
     struct session *session;
-    PLR_TRY(session_new(mqtt, plr_read_blob(&in), plr_read_u64(&token), &session));
+    PLR_TRY(session_new(mqtt, bytes_after(key, 1), plr_read_u64(&in), &session));
     plr_status status = load_details(session, &in);
     if (status != PLR_OK)
         session_free(session);

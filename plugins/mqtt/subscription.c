@@ -210,6 +210,12 @@ plr_status subscription_refresh(struct subscription *subscription)
                                                      : PLR_OK;
 }
 
+plr_status subscription_review(struct subscription *subscription)
+{
+    bool trusted = check_filter(subscription) == PLR_OK;
+    return trusted == subscription->trusted ? PLR_OK : subscription_refresh(subscription);
+}
+
 static plr_status leave(struct pass *pass, const struct source *source)
 {
     feed_leave(pass->subscription, source);

@@ -69,6 +69,9 @@ plr_status subscription_start(struct subscription *subscription);
 /* Asks again what an online session's subscription may read, and opens the feeds that it lacks. */
 plr_status subscription_refresh(struct subscription *subscription);
 
+/* The same, if its client has gained or lost the right to all that it matches. */
+plr_status subscription_review(struct subscription *subscription);
+
 /* Deletes it, with the feeds and host subscriptions that no other needs. */
 void subscription_end(struct subscription *subscription);
 

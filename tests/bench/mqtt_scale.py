@@ -56,12 +56,14 @@ def connection_bytes(count: int) -> dict[str, float]:
         bare = settled_bytes(host)
         for client in clients:
             client.subscribe("warm")
+        subscribed = settled_bytes(host)
         writer.publish("warm")
         for client in clients:
             client.take()
         return {
             "idle connection": (bare - before) / count,
-            "...with a subscription that has had a message": (settled_bytes(host) - before) / count,
+            "...with a subscription": (subscribed - before) / count,
+            "...after one message to all at once": (settled_bytes(host) - before) / count,
         }
 
 
