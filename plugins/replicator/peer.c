@@ -46,8 +46,9 @@ void channel_close(plr_host *host, struct channel *channel)
 static void drop(struct peer *peer)
 {
     plr_host *host = host_of_peer(peer);
-    plr_error cause;
-    plr_fail(&cause, host->error->status, "%s: %s", peer->address.text, host->error->reason);
+    plr_error cause = *host->error;
+    if (!strstr(cause.reason, peer->address.text))
+        plr_fail(&cause, cause.status, "%s: %s", peer->address.text, cause.reason);
     peer->remote->turn += !peer->ready;
     peer->ready = false;
     while (peer->links) {

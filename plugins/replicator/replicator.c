@@ -106,7 +106,7 @@ static void start(void *state, bool restored)
     LL_FOREACH (self->remotes, remote)
         for (struct link *link = remote->links; link; link = link->by_topic.next)
             if (link->phase == LINK_SENDING)
-                link_check(link, forward_resume(link));
+                self->host->consumers->flow(self->host, link->consumer, 0);
     plan_everything(self);
 }
 

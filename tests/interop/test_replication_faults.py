@@ -233,6 +233,26 @@ def test_a_source_that_starts_empty_or_makes_the_topic_again_is_heard(pair):
     assert stored(west) == ["first", "second", "third"]
 
 
+def test_a_receiver_restored_from_a_backup_gets_what_it_lacks(pair, tmp_path):
+    east, west = pair
+    east.run("produce", TOPIC, "saved")
+    wait_until_copied(east)
+    west.stop()
+    shutil.copytree(west.data_dir, tmp_path / "backup")
+    west.start()
+    east.restart().run("produce", TOPIC, "lost")
+    wait_until_copied(east)
+
+    east.call("namespace.update", namespace=NAMESPACE, clusters=["east"])
+    west.stop()
+    shutil.rmtree(west.data_dir)
+    shutil.copytree(tmp_path / "backup", west.data_dir)
+    west.start()
+    east.call("namespace.update", namespace=NAMESPACE, clusters=["east", "west"])
+    wait_until_copied(east)
+    assert stored(west) == ["saved", "lost"]
+
+
 def test_a_backlog_outlasts_retention_and_drains_through_a_small_window(start_host):
     east = start_cluster(start_host, "east", {"replicator.max_in_flight": 8})
     west = start_cluster(start_host, "west")
@@ -263,12 +283,14 @@ def test_an_entry_too_large_for_the_peer_stops_the_link_and_says_so(pair):
     west.restart()
     with client_of(east) as client:
         producer = client.create_producer(TOPIC)
-        for value in (b"before", b"x" * 200_000, b"after"):
+        for value in (b"before", b"given up" * 20_000, b"between", b"x" * 200_000, b"after"):
             producer.send(value)
     wait_for_error(east, "the broker takes 65536")
     assert stored(west) == ["before"]
+    east.run("subscription", "skip", TOPIC, "pulsar.repl.west", "--count", 1)
+    wait_for_error(east, "entry 3 has")
 
     del west.settings["pulsar.max_message_size"]
     west.restart()
     wait_until_copied(east)
-    assert stored(west) == ["before", "x" * 200_000, "after"]
+    assert stored(west) == ["before", "between", "x" * 200_000, "after"]
