@@ -247,7 +247,7 @@ plr_status on_schema_added(struct link *link, const void *body);
 extern const plr_producer_events ledgers_events;
 /* Enters LINK_NUMBERING, and goes on to approach_begin once the ledgers are durable. */
 plr_status ledgers_begin(struct link *link);
-plr_status ledgers_find(const struct link *link, uint64_t entry, uint64_t *ledger);
+plr_status ledgers_find(const struct link *link, uint64_t entry, uint64_t *number);
 /* Forgets those of a deleted topic, or with none, of all the namespace's deleted topics. */
 void ledgers_sweep(plr_host *host, plr_bytes ns, plr_topic topic);
 
