@@ -1,4 +1,5 @@
 example_file = meson.project_build_root() / 'plugins/example.so'
+wrapped_allocator = declare_dependency(link_args: '-Wl,--wrap=malloc,--wrap=calloc')
 
 # Each test is test_NAME.c, with what it links. Those in the suite "threads" also run under TSan.
 unit_tests = {
@@ -6,6 +7,7 @@ unit_tests = {
   'kit': {'needs': [libplerion], 'args': [example_file]},
   'names': {'needs': [host_systopics], 'args': [meson.project_source_root() / 'tests/vectors']},
   'registry': {'needs': [host_systopics]},
+  'registry_memory': {'needs': [host_systopics, wrapped_allocator]},
   'registry_model': {'needs': [host_systopics]},
   'registry_threads': {'needs': [host_systopics], 'suite': 'threads'},
   'server': {'needs': [libplerion, threads], 'args': [example_file], 'suite': 'threads'},

@@ -1,4 +1,4 @@
-foreach name : ['cursor', 'dispatch', 'upkeep']
+foreach name : ['cursor', 'dispatch', 'rule_stage', 'upkeep']
   test(
     'broker_' + name,
     executable(
