@@ -31,7 +31,8 @@ for target in "${@%.fuzzer}"; do
     plant_seeds "$target" "$target.corpus"
     # Leaks are still found, at exit; looking after each input would take most of the time.
     if "./$target.fuzzer" -seed=1 -max_total_time="$seconds" -max_len=4096 -timeout=30 \
-        -detect_leaks=0 -artifact_prefix="$PWD/$target-" "$target.corpus" 2>"$target.log"; then
+        -entropic_scale_per_exec_time=1 -detect_leaks=0 \
+        -artifact_prefix="$PWD/$target-" "$target.corpus" 2>"$target.log"; then
         echo "$target: $(tail -n 1 "$target.log")"
     else
         grep -v '^#[0-9]' "$target.log"
