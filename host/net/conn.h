@@ -33,7 +33,7 @@ struct conn_options {
 
 /* Fails at once for a malformed `address`; other failures come through `closed`. */
 plr_status conn_connect(struct net *net, const char *address, const struct conn_options *options,
-                        struct conn **conn, plr_error *error);
+                        struct conn **connecting, plr_error *error);
 
 void conn_set_data(struct conn *conn, void *data);
 void conn_set_max_frame(struct conn *conn, size_t max_frame);

@@ -8,14 +8,14 @@ struct listener;
 
 /* `address` is HOST:PORT or [IPV6]:PORT, where port 0 picks a free one. PLR_E_INVALID if it is
  * malformed, PLR_E_BUSY if it is taken. The reason names the address, but no setting. */
-plr_status listener_open(struct net *net, const char *address, struct listener **listener,
+plr_status listener_open(struct net *net, const char *address, struct listener **opened,
                          plr_error *error);
 
 /* A Unix socket for this user alone, replacing a stale one and removed when closed. `folder` may be
  * longer than a socket address. Its connections are exempt from host.max_connections and from
  * `is_congested`, so that an operator can still get in. */
 plr_status listener_open_local(struct net *net, const char *folder, const char *name,
-                               struct listener **listener, plr_error *error);
+                               struct listener **opened, plr_error *error);
 
 /* The client's side of that: a blocking socket. PLR_E_NOT_FOUND if nobody listens. [any thread] */
 plr_status local_socket_connect(const char *folder, const char *name, int *fd, plr_error *error);

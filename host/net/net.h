@@ -40,7 +40,7 @@ struct deferred {
     struct deferred *prev, *next;
 };
 
-plr_status net_open(const struct net_config *config, struct net **net, plr_error *error);
+plr_status net_open(const struct net_config *config, struct net **opened, plr_error *error);
 
 /* Waits for jobs, writes what output the sockets take at once, and frees everything. Listeners must
  * have been closed, and connections released. */

@@ -7,7 +7,7 @@
 struct tls;
 
 /* Reads the host.tls_* settings, and the files that they name. */
-plr_status tls_open(struct settings *settings, struct tls **tls, plr_error *error);
+plr_status tls_open(struct settings *settings, struct tls **opened, plr_error *error);
 void tls_close(struct tls *tls);
 
 /* Puts TLS over a connection's socket. `host` is what an outbound one's peer must prove to be. */

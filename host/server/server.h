@@ -34,7 +34,7 @@ struct plr_server {
 };
 
 /* plr_server_open, perhaps with no sockets: see net/memory.h. */
-plr_status server_open(const plr_server_options *options, bool in_memory, plr_server **server,
+plr_status server_open(const plr_server_options *given, bool in_memory, plr_server **opened,
                        plr_error *error);
 
 /* configure.c */

@@ -2,11 +2,14 @@
 
 import resource
 import socket
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from select import select
 
 import pytest
 from example_client import LineClient
+from faulty_disk import FaultyHost
 from harness import TIMEOUT, wait_until
+from pulsar_wire import Command, Wire, entry, frame
 
 PLUGINS = ["example"]
 VALUE = "v" * 60000
@@ -79,6 +82,27 @@ def test_the_longest_stalled_make_room_when_all_buffers_are_full(start_host, con
     assert stalled[-1].ask("") == "OK"
     assert is_served(idle)
     assert "host.max_buffered_bytes is used up" in host.log()
+
+
+def test_input_waits_while_the_store_is_behind(tmp_path):
+    host = FaultyHost(tmp_path, ["pulsar"]).start()
+    with closing(host), Wire(host.connect("pulsar")) as wire:
+        wire.connect()
+        wire.producer("t")
+        one = frame(Command.SEND, {1: 0, 2: 0}, entry(VALUE.encode(), checksum=False))
+        unsent = memoryview(one * 1000)  # several times host.unsynced_bytes
+
+        host.fault("hold", "1 sync *")
+        try:
+            while unsent and select([], [wire.socket], [], 1)[1]:
+                unsent = unsent[wire.socket.send(unsent) :]
+            assert unsent, "the host took all of it"
+            assert connections(host)["open"] == 1  # and the operator still gets in
+        finally:
+            host.fault("hold", None)
+        wire.socket.sendall(unsent)
+        for _ in range(1000):
+            wire.expect(Command.SEND_RECEIPT)
 
 
 def limit_descriptors(host, count):

@@ -243,17 +243,3 @@ def test_consumers_that_never_read_are_held_back(start_capped):
         for name, connection in silent.items():
             with connection.makefile("rb") as stream:
                 assert stream.read(16 << 20).count(b"f") > 15 << 20, name
-
-
-def test_a_producer_that_waits_for_nothing_is_held_to_the_stores_pace(start_capped):
-    host = start_capped(["mqtt"])
-    publish = PROTOCOLS["mqtt"].allowed_frame.ljust(4 + (1 << 19), b"f")
-    count = 2 * CAP // len(publish)
-    with ExitStack() as stack:
-        hasty = [stack.enter_context(host.connect("mqtt")) for _ in range(8)]
-        for connection in hasty:
-            connection.sendall(PROTOCOLS["mqtt"].greeting)
-        host.call("topic.create", topic="t")
-        for number in range(count):
-            hasty[number % len(hasty)].sendall(publish)
-        wait_until(lambda: host.call("topic.show", topic="t")["end_entry"] == count)
