@@ -194,18 +194,12 @@ static plr_status delete_namespace(struct call *call)
     return namespace_delete(ns, argument_flag(call->arguments, "force"), call->error);
 }
 
-#define CLUSTER                                                                                    \
-    {                                                                                              \
-        "cluster", ARGUMENT_TEXT, "The cluster's name", .required = true                           \
-    }
-#define TENANT                                                                                     \
-    {                                                                                              \
-        "tenant", ARGUMENT_TEXT, "The tenant's name", .required = true                             \
-    }
-#define NAMESPACE                                                                                  \
-    {                                                                                              \
-        "namespace", ARGUMENT_TEXT, "TENANT/NAME, or TENANT/CLUSTER/NAME", .required = true        \
-    }
+/* clang-format off */
+#define CLUSTER {"cluster", ARGUMENT_TEXT, "The cluster's name", .required = true}
+#define TENANT {"tenant", ARGUMENT_TEXT, "The tenant's name", .required = true}
+#define NAMESPACE \
+    {"namespace", ARGUMENT_TEXT, "TENANT/NAME, or TENANT/CLUSTER/NAME", .required = true}
+/* clang-format on */
 
 static const struct argument cluster_fields[] = {
     CLUSTER,

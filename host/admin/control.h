@@ -43,17 +43,16 @@ void inflow_close(struct inflow *inflow);
 
 /* Consuming, likewise. */
 
-#define OUTFLOW_ARGUMENTS                                                                          \
-    TOPIC_ARGUMENT,                                                                                \
-        {"from", ARGUMENT_TEXT, "Where to start, unless the subscription exists",                  \
-         .choices = "latest|earliest"},                                                            \
-        {"count", ARGUMENT_NUMBER, .summary = "Stop after this many messages"},                    \
-        {"subscription", ARGUMENT_TEXT,                                                            \
-         .summary = "Use this durable subscription, and acknowledge"},                             \
-        {"shared", ARGUMENT_FLAG, .summary = "Share the subscription with other consumers"},       \
-    {                                                                                              \
-        "compacted", ARGUMENT_FLAG, .summary = "Leave out what compaction has superseded"          \
-    }
+/* clang-format off */
+#define OUTFLOW_ARGUMENTS \
+    TOPIC_ARGUMENT, \
+    {"from", ARGUMENT_TEXT, "Where to start, unless the subscription exists", \
+     .choices = "latest|earliest"}, \
+    {"count", ARGUMENT_NUMBER, .summary = "Stop after this many messages"}, \
+    {"subscription", ARGUMENT_TEXT, .summary = "Use this durable subscription, and acknowledge"}, \
+    {"shared", ARGUMENT_FLAG, .summary = "Share the subscription with other consumers"}, \
+    {"compacted", ARGUMENT_FLAG, .summary = "Leave out what compaction has superseded"}
+/* clang-format on */
 
 plr_status outflow_open(struct session *session, json_t *arguments, plr_error *error);
 plr_status outflow_ack(struct session *session, json_t *position, plr_error *error);

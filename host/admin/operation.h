@@ -45,15 +45,12 @@ struct operation {
     bool local;   /* for the operator alone */
 };
 
-#define TOPIC_ARGUMENT                                                                             \
-    {                                                                                              \
-        "topic", ARGUMENT_TEXT, "A topic, in any form", .required = true                           \
-    }
-#define POLICY_ARGUMENTS                                                                           \
-    {"policies", ARGUMENT_VALUE_MAP, .summary = "Policies to set or unset"},                       \
-    {                                                                                              \
-        "grants", ARGUMENT_LIST_MAP, .summary = "What a role may do: produce, consume or both"     \
-    }
+/* clang-format off */
+#define TOPIC_ARGUMENT {"topic", ARGUMENT_TEXT, "A topic, in any form", .required = true}
+#define POLICY_ARGUMENTS \
+    {"policies", ARGUMENT_VALUE_MAP, .summary = "Policies to set or unset"}, \
+    {"grants", ARGUMENT_LIST_MAP, .summary = "What a role may do: produce, consume or both"}
+/* clang-format on */
 
 /* Each ends with a nameless operation. */
 extern const struct operation host_operations[], plugin_operations[], rule_operations[],

@@ -60,16 +60,13 @@ static plr_status unload_plugin(struct call *call)
     return submit(call, ORDER_UNLOAD);
 }
 
-#define PLUGIN                                                                                     \
-    {                                                                                              \
-        "plugin", ARGUMENT_TEXT, "The plugin's name", .required = true                             \
-    }
-#define ORDER_ARGUMENTS                                                                            \
-    {"set", ARGUMENT_SETTINGS, .summary = "A setting of its own, kept until it is unloaded"},      \
-        {"adopt", ARGUMENT_FLAG, .summary = "Let its rules capture topics that exist"},            \
-    {                                                                                              \
-        "force", ARGUMENT_FLAG, .summary = "Let its rules keep less of their topics' data"         \
-    }
+/* clang-format off */
+#define PLUGIN {"plugin", ARGUMENT_TEXT, "The plugin's name", .required = true}
+#define ORDER_ARGUMENTS \
+    {"set", ARGUMENT_SETTINGS, .summary = "A setting of its own, kept until it is unloaded"}, \
+    {"adopt", ARGUMENT_FLAG, .summary = "Let its rules capture topics that exist"}, \
+    {"force", ARGUMENT_FLAG, .summary = "Let its rules keep less of their topics' data"}
+/* clang-format on */
 
 const struct operation plugin_operations[] = {
     {

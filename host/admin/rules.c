@@ -28,18 +28,16 @@ static plr_status forget_owner(struct call *call)
     return rules_operator_forget(call->broker, call->arguments, &call->result, call->error);
 }
 
-#define RULE_ARGUMENTS                                                                             \
-    {"text", ARGUMENT_TEXT, "A local name, or its start or end", .required = true},                \
-        {"match", ARGUMENT_TEXT, "How the text is compared with a name",                           \
-         .choices = "full-quality|prefix|suffix"},                                                 \
-    {                                                                                              \
-        "scope", ARGUMENT_TEXT, .summary = "One tenant or namespace; by default all"               \
-    }
-#define ENDING_ARGUMENTS                                                                           \
-    {"delete_topics", ARGUMENT_FLAG, .summary = "Delete the topics that it covers"},               \
-    {                                                                                              \
-        "release_topics", ARGUMENT_FLAG, .summary = "Make those topics ordinary"                   \
-    }
+/* clang-format off */
+#define RULE_ARGUMENTS \
+    {"text", ARGUMENT_TEXT, "A local name, or its start or end", .required = true}, \
+    {"match", ARGUMENT_TEXT, "How the text is compared with a name", \
+     .choices = "full-quality|prefix|suffix"}, \
+    {"scope", ARGUMENT_TEXT, .summary = "One tenant or namespace; by default all"}
+#define ENDING_ARGUMENTS \
+    {"delete_topics", ARGUMENT_FLAG, .summary = "Delete the topics that it covers"}, \
+    {"release_topics", ARGUMENT_FLAG, .summary = "Make those topics ordinary"}
+/* clang-format on */
 
 const struct operation rule_operations[] = {
     {

@@ -345,11 +345,11 @@ static plr_status find_position(struct call *call)
     return plr_fail(call->error, PLR_E_NOT_FOUND, "the backlog is shorter than that");
 }
 
-#define SUBSCRIPTION                                                                               \
-    TOPIC_ARGUMENT,                                                                                \
-    {                                                                                              \
-        "subscription", ARGUMENT_TEXT, "The subscription's name", .required = true                 \
-    }
+/* clang-format off */
+#define SUBSCRIPTION \
+    TOPIC_ARGUMENT, \
+    {"subscription", ARGUMENT_TEXT, "The subscription's name", .required = true}
+/* clang-format on */
 
 static const struct argument positioned[] = {
     SUBSCRIPTION,

@@ -198,11 +198,11 @@ static plr_status show_compaction(struct call *call)
                        json_pack("{ss so}", "state", state, "failure", text_or_null(failure)));
 }
 
-#define TOPIC_FIELDS                                                                               \
-    POLICY_ARGUMENTS,                                                                              \
-    {                                                                                              \
-        "properties", ARGUMENT_TEXT_MAP, .summary = "Notes of your own"                            \
-    }
+/* clang-format off */
+#define TOPIC_FIELDS \
+    POLICY_ARGUMENTS, \
+    {"properties", ARGUMENT_TEXT_MAP, .summary = "Notes of your own"}
+/* clang-format on */
 
 const struct operation topic_operations[] = {
     {

@@ -1,16 +1,13 @@
 #include "cli/remote.h"
 
-#define OPERATION(...)                                                                             \
-    &(const struct command)                                                                        \
-    {                                                                                              \
-        .words = __VA_ARGS__                                                                       \
-    }
+#define OPERATION(...) (&(const struct command){.words = __VA_ARGS__})
 
 #define PLUGIN_COLUMNS                                                                             \
     "name,version,generation,connections,listeners.address,rules,resident,last_reload"
 
 extern const struct command serve_command, name_command, produce_command, consume_command,
-    call_command, verify_command, plugin_new_command, plugin_check_command, token_key_command, token_create_command;
+    call_command, verify_command, plugin_new_command, plugin_check_command, token_key_command,
+    token_create_command;
 
 const struct command *const commands[] = {
     &serve_command,
