@@ -85,7 +85,8 @@ const struct word schema_policy_keys[] = {
 
 static bool is_undefined(const json_t *value)
 {
-    return plr_bytes_equal(plr_bytes_of(json_string_value(value)), plr_bytes_of("UNDEFINED"));
+    const char *text = json_string_value(value);
+    return text && (!*text || !strcmp(text, "UNDEFINED"));
 }
 
 /* Clients always send the defaults, which need no Pulsar handler to be loaded. */

@@ -8,6 +8,7 @@ from urllib.parse import quote, quote_plus
 
 import pulsar
 import pytest
+from harness import wait_until
 from rest import NO_BODY, Rest
 
 PLUGINS = ["admin", "pulsar", "example"]
@@ -153,6 +154,7 @@ def test_a_namespace_whose_schema_policy_is_refused_is_not_left_behind(rest):
 def test_only_schemas_and_lookups_need_the_pulsar_handler(host, rest):
     host.call("plugin.unload", plugin="pulsar")
     rest("PUT", "namespaces/public/x", {"schema_compatibility_strategy": "UNDEFINED"})
+    rest("PUT", "namespaces/public/y", {"schema_compatibility_strategy": ""})
     assert rest("GET", "namespaces/public/x")["replication_clusters"] == ["standalone"]
     assert "schema.show" in rest.refused(405, "GET", f"{SCHEMA}/schema")
 
@@ -221,6 +223,27 @@ def test_statistics_show_clients_and_block_deletion(rest, client):
     rest("POST", f"{NS}/autoTopicCreation", {"allowAutoTopicCreation": False})
     rest("DELETE", f"{PLAIN}?force=true")
     assert rest("GET", TOPICS) == []
+
+
+def test_statistics_show_a_replication_link_apart_from_subscriptions(host, rest, start_host):
+    def links():
+        stats = rest("GET", f"{PLAIN}/stats")
+        assert stats["subscriptions"] == {}
+        return {
+            name: (link["connected"], link["replicationBacklog"])
+            for name, link in stats["replication"].items()
+        }
+
+    west = start_host(["pulsar"], {"host.cluster": "west"})
+    host.call("plugin.load", plugin="replicator")
+    rest("PUT", "clusters/west", {"brokerServiceUrl": f"pulsar://127.0.0.1:{west.port('pulsar')}"})
+    rest("POST", "tenants/public", {"allowedClusters": ["standalone", "west"]})
+    rest("POST", f"{NS}/replication", ["standalone", "west"])
+    host.run("produce", "plain", "a")
+    wait_until(lambda: links() == {"west": (True, 0)})
+    west.stop()
+    host.run("produce", "plain", "b")
+    wait_until(lambda: links() == {"west": (False, 1)})
 
 
 def test_a_peeked_message_is_decompressed_and_its_text_stays_in_its_headers(rest, client):
