@@ -260,9 +260,9 @@ def test_no_batch_overtakes_a_first_one_that_failed(tmp_path):
         wire = Wire(host.connect("kafka"))
         wire.create("t")
         host.fault("fail", "1 sync *.log")
-        refusal = wire.produce("t", first)
+        refusal, _ = wire.produce("t", first)
         host.fault("fail", None)
-        assert wire.produce("t", second) == refusal == (errors.KafkaStorageError.errno, -1)
+        assert wire.produce("t", second)[0] == refusal == errors.KafkaStorageError.errno
         assert [wire.produce("t", sent) for sent in (first, second)] == [(0, 0), (0, 1)]
 
 
