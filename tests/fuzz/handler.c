@@ -17,6 +17,7 @@
 #include <isa-l/crc.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define STEP "@@"
 
@@ -36,6 +37,15 @@ PLR_EXPORT unsigned int crc32_iscsi(unsigned char *buffer, int len, unsigned int
 {
     (void)buffer, (void)len, (void)init_crc;
     return UINT32_MAX;
+}
+
+static uint8_t draws;
+
+/* Each draw repeats the next byte from 1 up, so that a script can quote the ids made from them. */
+PLR_EXPORT int getentropy(void *buffer, size_t length)
+{
+    memset(buffer, ++draws, length);
+    return 0;
 }
 
 /* Corrupt state may name any handle, so a generation that took it must never run. */
@@ -121,6 +131,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     require(plr_kit_open(PLR_OPTIONS(plr_kit_options, .plugin = RELAY_FILE), &script.kit, &error),
             &error);
 
+    draws = 0;
     plr_reader in = plr_reader_of(plr_bytes_at(data, size));
     for (uint8_t letter = '0'; !in.failed; letter = plr_read_u8(&in)) {
         const uint8_t *next = memmem(in.rest.data, in.rest.len, STEP, strlen(STEP));
