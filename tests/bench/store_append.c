@@ -13,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { ROUNDS = 9, MAX_BATCH = 1000, MAX_BATCH_LEN = 4 << 20 };
+enum { MAX_BATCH = 1000, MAX_BATCH_LEN = 4 << 20 };
 
 struct work {
     size_t entry_len, batch, writes;
@@ -76,26 +76,6 @@ static double entries_per_second(void (*append)(struct subject *, const struct w
     return (double)(work->writes * work->batch) / (now() - start);
 }
 
-static int compare_numbers(const void *left, const void *right)
-{
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
-static void measure(struct subject *subject, struct work work)
-{
-    double ours[ROUNDS], ratios[ROUNDS];
-    for (size_t i = 0; i < ROUNDS; i++) {
-        ours[i] = entries_per_second(append_to_store, subject, &work);
-        ratios[i] = 100 * ours[i] / entries_per_second(append_plainly, subject, &work);
-    }
-    qsort(ours, ROUNDS, sizeof *ours, compare_numbers);
-    qsort(ratios, ROUNDS, sizeof *ratios, compare_numbers);
-    printf("%6zu B, %4zu to a sync: %8.0f entries/s, %3.0f%% of plain (%.0f%% to %.0f%%)\n",
-           work.entry_len, work.batch, ours[ROUNDS / 2], ratios[ROUNDS / 2], ratios[0],
-           ratios[ROUNDS - 1]);
-}
-
 int main(int count, char **arguments)
 {
     if (count != 2)
@@ -114,11 +94,10 @@ int main(int count, char **arguments)
     sem_init(&written, false, 0);
     for (size_t i = 0; i < sizeof payload; i++)
         payload[i] = (uint8_t)random();
-    measure(&subject, (struct work){64 << 10, 1, 300});
-    measure(&subject, (struct work){64 << 10, 16, 50});
-    measure(&subject, (struct work){1 << 10, 1000, 50});
-    measure(&subject, (struct work){100, 1000, 200});
-    measure(&subject, (struct work){100, 1, 500});
+    struct work work = {64 << 10, 1, 1000};
+    double ours = entries_per_second(append_to_store, &subject, &work);
+    printf("{\"store\": %.0f, \"plain\": %.0f}\n", ours,
+           entries_per_second(append_plainly, &subject, &work));
     subject.store.ops->close(subject.store.data);
     return 0;
 }
