@@ -84,6 +84,8 @@ void output_free_spares(struct net *net)
         free(chunk);
 }
 
+static void write_once(struct conn *conn);
+
 plr_status conn_send(struct conn *conn, plr_bytes bytes, plr_error *error)
 {
     struct net *net = conn->net;
@@ -107,6 +109,12 @@ plr_status conn_send(struct conn *conn, plr_bytes bytes, plr_error *error)
         bytes = plr_bytes_at(bytes.data + len, bytes.len - len);
     }
 
+    /* A burst within one turn says nothing of the peer: only what the socket will not take does. */
+    if (conn->output_len >= soft_limit(net) && !conn->congested && !conn->write_blocked &&
+        conn->phase == CONN_OPEN) {
+        write_once(conn);
+        socket_watch(conn);
+    }
     conn->congested |= conn->output_len >= soft_limit(net);
     if (!conn->write_blocked)
         queue_add(&net->unwritten, &conn->flush);
