@@ -23,16 +23,18 @@ plant_seeds() {
     esac
 }
 
+options=(-seed=1 -max_total_time="$seconds" -max_len=4096 -timeout=30)
+# With a whole host under test, these would take most of the time. Leaks are still found at exit.
+options+=(-detect_leaks=0 -entropic=0 -print_funcs=0)
+
 export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
 status=0
 for target in "${@%.fuzzer}"; do
     rm -rf "$target.corpus"
     mkdir "$target.corpus"
     plant_seeds "$target" "$target.corpus"
-    # Leaks are still found, at exit; looking after each input would take most of the time.
-    if "./$target.fuzzer" -seed=1 -max_total_time="$seconds" -max_len=4096 -timeout=30 \
-        -entropic_scale_per_exec_time=1 -detect_leaks=0 \
-        -artifact_prefix="$PWD/$target-" "$target.corpus" 2>"$target.log"; then
+    if "./$target.fuzzer" "${options[@]}" -artifact_prefix="$PWD/$target-" "$target.corpus" \
+        2>"$target.log"; then
         echo "$target: $(tail -n 1 "$target.log")"
     else
         grep -v '^#[0-9]' "$target.log"
