@@ -2,31 +2,54 @@
 
 #include "mqtt.h"
 
-enum { MESSAGE_VERSION = 1, QOS_MASK = 0x03, RETAIN = 0x04 };
+#include <endian.h>
+
+/* A message is a head: its version, its flags and its publisher. With DETAILED, a varint of its
+ * expiry time and one of its properties' length follow, and the properties. Then comes the payload.
+ * The head is read for every subscriber, so it is taken in one piece. */
+enum { MESSAGE_VERSION = 1, QOS_MASK = 0x03, RETAIN = 0x04, DETAILED = 0x08 };
+enum { VERSION_AT, FLAGS_AT, PUBLISHER_AT, HEAD_LEN = PUBLISHER_AT + sizeof(uint64_t) };
 
 void message_write(plr_writer *out, const struct message *message)
 {
-    plr_write_u8(out, MESSAGE_VERSION);
-    plr_write_u8(out, message->qos | (message->retain ? RETAIN : 0));
-    plr_write_u64(out, message->publisher);
-    plr_write_varint(out, (uint64_t)message->expires_at);
-    plr_write_varint(out, message->properties.len + message->identifiers.len);
-    plr_write_bytes(out, message->properties);
-    plr_write_bytes(out, message->identifiers);
+    size_t properties_len = message->properties.len + message->identifiers.len;
+    bool detailed = message->expires_at || properties_len;
+    uint64_t publisher = htobe64(message->publisher);
+    uint8_t *head = plr_write_space(out, HEAD_LEN);
+    if (!head)
+        return;
+    head[VERSION_AT] = MESSAGE_VERSION;
+    head[FLAGS_AT] = message->qos | (message->retain ? RETAIN : 0) | (detailed ? DETAILED : 0);
+    memcpy(head + PUBLISHER_AT, &publisher, sizeof publisher);
+
+    if (detailed) {
+        plr_write_varint(out, (uint64_t)message->expires_at);
+        plr_write_varint(out, properties_len);
+        plr_write_bytes(out, message->properties);
+        plr_write_bytes(out, message->identifiers);
+    }
     plr_write_bytes(out, message->payload);
 }
 
 bool message_read(plr_bytes stored, struct message *message)
 {
-    plr_reader in = plr_reader_of(stored);
-    uint8_t version = plr_read_u8(&in);
-    uint8_t flags = plr_read_u8(&in);
-    *message = (struct message){.qos = flags & QOS_MASK, .retain = flags & RETAIN};
-    message->publisher = plr_read_u64(&in);
+    const uint8_t *head = stored.data;
+    if (stored.len < HEAD_LEN || head[VERSION_AT] != MESSAGE_VERSION)
+        return false;
+    uint64_t publisher;
+    memcpy(&publisher, head + PUBLISHER_AT, sizeof publisher);
+    *message = (struct message){.payload = bytes_after(stored, HEAD_LEN),
+                                .publisher = be64toh(publisher),
+                                .qos = head[FLAGS_AT] & QOS_MASK,
+                                .retain = head[FLAGS_AT] & RETAIN};
+    if (!(head[FLAGS_AT] & DETAILED))
+        return message->qos <= 2;
+
+    plr_reader in = plr_reader_of(message->payload);
     message->expires_at = (int64_t)(plr_read_varint(&in) & INT64_MAX);
     message->properties = plr_read_bytes(&in, plr_read_varint(&in));
     message->payload = in.rest;
-    return !in.failed && version == MESSAGE_VERSION && message->qos <= 2;
+    return !in.failed && message->qos <= 2;
 }
 
 void message_write_named(plr_writer *out, const struct message *message)

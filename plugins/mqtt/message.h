@@ -1,4 +1,4 @@
-/* Application messages, and the format in which they are stored: see docs/mqtt.md. */
+/* Application messages, and the format in which they are stored. */
 #ifndef MQTT_MESSAGE_H
 #define MQTT_MESSAGE_H
 
