@@ -124,7 +124,7 @@ static void release_held(struct client *client, uint64_t end)
 {
     plr_writer *held = &client->held;
     size_t from = client->held_sent - client->held_start, to = end - client->held_start;
-    send_now(client, plr_bytes_at(plr_writer_bytes(held).data + from, to - from));
+    send_now(client, plr_bytes_at(held->data + from, to - from));
     client->greeted = true;
     client->held_sent = end;
 

@@ -5,7 +5,7 @@
 
 #include "session.h"
 
-plr_status delivery_on_entry(void *state, plr_consumer consumer, void *feed,
+plr_status delivery_on_entry(void *state, plr_consumer consumer, void *data,
                              const plr_delivery *delivery);
 
 /* PUBACK, PUBREC or PUBCOMP came. False if that failed the client. */

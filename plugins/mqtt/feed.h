@@ -73,9 +73,9 @@ void feed_free(struct feed *feed);
 void feed_stall(struct feed *feed);
 void feed_wake(struct feed *feed);
 
-void feed_on_notice(void *state, plr_consumer consumer, void *feed, const plr_notice *notice);
+void feed_on_notice(void *state, plr_consumer consumer, void *data, const plr_notice *notice);
 
 void feed_save(plr_writer *out, const struct feed *feed);
-plr_status feed_restore(plr_reader *in, struct session *session, struct feed **feed);
+plr_status feed_restore(plr_reader *in, struct session *session, struct feed **restored);
 
 #endif

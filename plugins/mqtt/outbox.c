@@ -172,10 +172,15 @@ plr_status parcel_read(struct session *session, plr_bytes stored, struct parcel 
     origin.entry = plr_read_varint(&in);
     origin.record = plr_read_u32(&in);
     origin.records = plr_read_u32(&in);
-    if (in.failed || version != PARCEL_VERSION || !id || outbox_find(outbox, id) ||
+    if (in.failed || version != PARCEL_VERSION || !id ||
         (awaits != PUBACK && awaits != PUBREC && awaits != PUBCOMP) ||
         (origin.record && origin.record >= origin.records))
         return plr_fail(error, PLR_E_DAMAGED, "a message in flight is unreadable");
+
+    /* An id is reused only once it is free, so an earlier holder is one whose delete failed. */
+    struct parcel *finished = outbox_find(outbox, id);
+    if (finished)
+        outbox_remove(outbox, finished);
 
     outbox->next_serial = serial;
     *read = outbox_add(outbox, id, awaits, &origin, in.rest);

@@ -65,7 +65,7 @@ void outbox_resume(struct session *session);
 
 /* The stored form. A parcel that is read back counts as inherited and not yet sent. */
 void parcel_write(plr_writer *out, const struct parcel *parcel);
-plr_status parcel_read(struct session *session, plr_bytes stored, struct parcel **parcel);
+plr_status parcel_read(struct session *session, plr_bytes stored, struct parcel **read);
 
 void outbox_save(plr_writer *out, const struct outbox *outbox);
 plr_status outbox_restore(plr_reader *in, struct session *session);

@@ -57,7 +57,7 @@ void session_write_name(plr_writer *out, plr_bytes space, plr_bytes role, plr_by
 struct session *session_find(struct mqtt *mqtt, plr_bytes name);
 
 /* Makes an offline session, in memory alone. PLR_E_INVALID if `name` is malformed or taken. */
-plr_status session_new(struct mqtt *mqtt, plr_bytes name, uint64_t token, struct session **session);
+plr_status session_new(struct mqtt *mqtt, plr_bytes name, uint64_t token, struct session **made);
 
 /* Frees its memory, calling no service. */
 void session_free(struct session *session);

@@ -56,8 +56,7 @@ plr_status filter_parse(const struct session *session, plr_bytes text, struct fi
 struct subscription *subscription_find(const struct session *session, plr_bytes text);
 
 /* Finds or makes one, in memory alone and with no feeds. */
-plr_status subscription_get(struct session *session, plr_bytes text,
-                            struct subscription **subscription);
+plr_status subscription_get(struct session *session, plr_bytes text, struct subscription **found);
 
 /* Frees the memory of one that no feed refers to, calling no service. */
 void subscription_free(struct subscription *subscription);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import select
 import socket
 import struct
 from collections.abc import Callable
@@ -98,6 +99,10 @@ class Wire:
             length |= (byte & 0x7F) << shift
             shift += 7
         return first[0] >> 4, first[0] & 0x0F, self.input.read(length | byte << shift)
+
+    def has_input(self, seconds: float = 0) -> bool:
+        """Whether the socket has any. Ask only when all earlier packets have been read."""
+        return bool(select.select([self.socket], [], [], seconds)[0])
 
     def expect(self, wanted: int) -> bytes:
         """The body of the next packet. Messages that come first are kept for `receive`."""

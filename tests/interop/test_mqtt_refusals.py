@@ -1,16 +1,16 @@
 """What the MQTT handler refuses, and its limits."""
 
 import re
-import select
 import socket
 
 import pytest
 from harness import wait_until
 from mqtt_clients import LASTING, dial_fixture  # noqa: F401
-from mqtt_wire import CONNACK, CONNECT, PUBACK, PUBLISH, PUBREC, SUBSCRIBE, Will, Wire, packet, text
+from mqtt_wire import CONNACK, CONNECT, PUBACK, PUBLISH, PUBREC, SUBSCRIBE, Will, packet, text
 
 PLUGINS = ["mqtt"]
 SETTINGS = {
+    "host.upkeep_ms": 20,
     "mqtt.max_packet_size": "64KiB",
     "mqtt.denied_filters": "secret/#, +/key",
     "mqtt.tight.listen": "127.0.0.1:0",
@@ -143,25 +143,29 @@ def test_a_bad_setting_is_named(start_host, key, value):
         start_host(PLUGINS, {f"mqtt.{key}": value})
 
 
-def test_a_backlog_quota_refuses_or_holds_a_publisher(start_host):
-    host = start_host(PLUGINS, {"host.upkeep_ms": 20})
-    with Wire(host.connect("mqtt")) as client:
-        client.connect()
-        host.call(
-            "topic.create", topic="t", policies={"backlog_bytes": 10, "backlog_action": "refuse"}
-        )
-        host.call("subscription.create", topic="t", subscription="s")
-        wait_until(lambda: client.publish("t", b"x" * 100) == 0x97)
+def limit_backlog(host, action):
+    host.call("topic.create", topic="t", policies={"backlog_bytes": 10, "backlog_action": action})
+    host.call("subscription.create", topic="t", subscription="s")
 
-        host.call("topic.update", topic="t", policies={"backlog_action": "hold"})
-        while True:
-            client.send(client.publish_packet("t"))
-            if not select.select([client.socket], [], [], 0.5)[0]:
-                break
-            assert client.expect(PUBACK)[2:] == b"\x97"
-        host.reload("mqtt")
-        host.call("subscription.delete", topic="t", subscription="s")
-        assert client.expect(PUBACK) == client.last_id.to_bytes(2)
+
+def test_a_backlog_quota_refuses_a_publisher(host, dial):
+    limit_backlog(host, "refuse")
+    client = dial()
+    wait_until(lambda: client.publish("t") == 0x97)
+
+
+def test_a_backlog_quota_holds_a_publisher_until_there_is_room(host, dial):
+    limit_backlog(host, "hold")
+    client = dial()
+
+    def is_held():
+        client.send(client.publish_packet("t"))
+        return not client.has_input(0.5) or len(client.expect(PUBACK)) != 2
+
+    wait_until(is_held)
+    host.reload("mqtt")
+    host.call("subscription.delete", topic="t", subscription="s")
+    assert client.expect(PUBACK) == client.last_id.to_bytes(2)
 
 
 def test_a_subscriber_that_never_reads_stalls_nobody_and_loses_nothing(host, dial):

@@ -280,6 +280,30 @@ def test_a_non_persistent_listener_stores_nothing(host, dial):
     assert host.call("topic.stats", topic="non-persistent://public/default/t")["entries"] == 0
 
 
+def test_a_retained_replay_longer_than_any_buffer_crosses_reloads(host, dial):
+    sent = [(f"t/{n:04}", b"x" * 4000) for n in range(3000)]
+    dial().publish_all(sent, retain=True)
+    reader = dial()
+    reader.subscribe("t/+", 0)
+    for number, expected in enumerate(sent):
+        message = reader.take()
+        assert (message.topic, message.payload) == expected
+        if number % 500 == 0:
+            host.reload("mqtt")
+    assert reader.is_quiet()
+
+
+def test_a_backlog_on_one_topic_does_not_starve_the_others(dial):
+    reader = dial("c", **LASTING)
+    reader.subscribe("+")
+    reader.disconnect()
+    quiet = [(f"quiet{n}", b"quiet") for n in range(200)]
+    dial().publish_all([("busy", b"busy")] * 2000 + quiet)
+    reader = dial("c", ReceiveMaximum=5, **LASTING)
+    assert reader.payloads(1000).count(b"quiet") == len(quiet)
+    assert reader.payloads(1200) == [b"busy"] * 1200
+
+
 def test_a_subscription_outlives_its_topic(host, dial):
     client = dial()
     client.subscribe("t")

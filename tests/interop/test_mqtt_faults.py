@@ -1,0 +1,79 @@
+"""What the MQTT handler says, and keeps, when the disk is slow or fails."""
+
+import pytest
+from faulty_disk import FaultyHost
+from harness import wait_until
+from mqtt_clients import LASTING, dial_fixture  # noqa: F401
+from mqtt_wire import CONNACK, PUBACK, PUBCOMP, PUBLISH, PUBREC, PUBREL, SUBACK, Will
+
+
+@pytest.fixture
+def host(tmp_path):
+    host = FaultyHost(tmp_path, ["mqtt"]).start()
+    yield host
+    host.fault("hold", None)
+    host.close()
+
+
+def after_the_sync(dial, client, data):
+    """Sends `data`, checks that no answer comes while the log's sync is held, and reads one."""
+    host, bystander = dial.host, dial()
+    host.call("sync")
+    (host.folder / "held").unlink(missing_ok=True)
+    host.fault("hold", "1 sync *.log")
+    client.send(data)
+    wait_until((host.folder / "held").exists)
+    bystander.ping()
+    assert not client.has_input()
+    host.fault("hold", None)
+    return client.read()
+
+
+def test_no_promise_is_made_before_the_sync(dial):
+    client = dial.open()
+    steps = [
+        (client.connect_packet("c", **LASTING), CONNACK),
+        (client.subscribe_packet("other"), SUBACK),
+        (client.publish_packet("t"), PUBACK),
+        (client.publish_packet("t", qos=2, number=9), PUBREC),
+        (b"\x62\x02\x00\x09", PUBCOMP),
+    ]
+    for data, reply in steps:
+        assert after_the_sync(dial, client, data)[0] == reply
+
+    mortal = dial.open()
+    assert after_the_sync(dial, mortal, mortal.connect_packet(will=Will("will")))[0] == CONNACK
+
+
+def test_each_outgoing_qos_2_step_waits_for_the_sync(dial):
+    reader, writer = dial("c", ReceiveMaximum=1, **LASTING), dial()
+    reader.subscribe("t", 2)
+    writer.publish("t", qos=2)
+    writer.publish("t", qos=2)
+    number = reader.receive().id.to_bytes(2)
+    assert after_the_sync(dial, reader, b"\x50\x02" + number)[0] == PUBREL
+    assert after_the_sync(dial, reader, b"\x70\x02" + number)[0] == PUBLISH
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_failing_disk_acknowledges_nothing_and_loses_nothing(host, dial, restart):
+    reader, writer = dial("c", ReceiveMaximum=1, **LASTING), dial()
+    reader.subscribe("t", 2)
+    writer.publish("t", b"first", 1)
+    writer.publish("t", b"second", 2)
+    first = reader.receive()
+
+    host.fault("fail", "1 write *.log")
+    writer.send(writer.publish_packet("t", b"refused"))
+    assert writer.farewell() == 0x80
+    reader.finish(first)
+    assert reader.farewell() == 0x80
+    assert dial.open().connect("other", **LASTING) == 0x80
+    host.fault("fail", None)
+    wait_until(lambda: host.run("call", "sync", status=None).returncode == 0)
+    if restart:
+        host.restart(kill=True)
+
+    reader = dial("c", **LASTING)
+    assert reader.payloads(1) == [b"second"]
+    assert reader.is_quiet()
