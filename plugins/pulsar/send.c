@@ -8,7 +8,7 @@
 
 #define REPLICATOR_ARROW "-->"
 
-enum { ROUTING_KEY_MAX = 65535 };
+enum { ROUTING_KEY_MAX = 65535, PLAIN_ENTRY_MAX = 64 * 1024 * 1024 };
 
 /* An old replicator's name has no arrow, and ends with its cluster. */
 static plr_bytes origin_of(const struct producer *producer, const PulsarMetadata *metadata)
@@ -18,6 +18,26 @@ static plr_bytes origin_of(const struct producer *producer, const PulsarMetadata
     const char *cluster = producer->name + strlen(PULSAR_REPLICATOR_PREFIX);
     const char *arrow = strstr(cluster, REPLICATOR_ARROW);
     return plr_bytes_at(cluster, arrow ? (size_t)(arrow - cluster) : strlen(cluster));
+}
+
+/* Keyed state takes only plain records, so on a system topic they must arrive as they left.
+ * Plerion's replicator gives its own name as the producer of what was not a Pulsar message. */
+static bool returns_to_plain(const struct producer *producer, const PulsarMetadata *metadata)
+{
+    plr_host *host = producer->client->handler->host;
+    plr_topic_info topic = {.size = sizeof topic};
+    return producer->replicator &&
+           plr_bytes_equal(pulsar_bytes(metadata->producer_name), plr_bytes_of(producer->name)) &&
+           host->topics->info(host, producer->topic, &topic) == PLR_OK && topic.system;
+}
+
+static plr_status make_plain(struct handler *handler, plr_entry *entry)
+{
+    plr_writer_reset(&handler->entry);
+    PLR_TRY(pulsar_entry_decode(entry, PLAIN_ENTRY_MAX, &handler->entry, handler->host->error));
+    entry->format = PLR_FORMAT_PLAIN;
+    entry->bytes = plr_writer_bytes(&handler->entry);
+    return handler->entry.failed ? plr_fail_memory(handler->host->error) : PLR_OK;
 }
 
 static plr_status make_envelope(struct producer *producer, const struct pulsar_entry *parsed,
@@ -40,6 +60,8 @@ static plr_status make_envelope(struct producer *producer, const struct pulsar_e
     if (entry->key.len > ROUTING_KEY_MAX)
         entry->key.len = ROUTING_KEY_MAX;
 
+    if (returns_to_plain(producer, metadata))
+        return make_plain(handler, entry);
     /* Some consumers discard what has no checksum. */
     if (pulsar_entry_has_checksum(entry->bytes))
         return PLR_OK;

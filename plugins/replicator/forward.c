@@ -22,7 +22,8 @@ static plr_status open_entry(const struct link *link, const plr_entry *stored,
         return pulsar_entry_read(&self->arena, stored->bytes, entry, self->host->error);
     PLR_TRY(pulsar_entry_from_plain(&self->arena, stored, link->peer->max_message_size,
                                     &self->payload, entry, self->host->error));
-    /* Older brokers deduplicate by this name, and each cluster counts for itself. */
+    /* A Plerion receiver knows by this name that they were plain. Older brokers deduplicate by it,
+     * so it has to differ between clusters. */
     entry->metadata->producer_name = pulsar_field(plr_bytes_of(link->remote->producer));
     return PLR_OK;
 }

@@ -7,6 +7,7 @@ import socket
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import Any
 
 import pulsar
@@ -21,7 +22,7 @@ def start_cluster(
     start_host: Callable[..., Host],
     name: str,
     settings: Mapping[str, object] | None = None,
-    plugins: Iterable[str] = (),
+    plugins: Iterable[str | Path] = (),
 ) -> Host:
     common = {"host.cluster": name, "replicator.max_backoff_ms": 200}
     return start_host(["pulsar", "admin", "replicator", *plugins], common | dict(settings or {}))

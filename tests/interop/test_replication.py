@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from urllib.request import urlopen
 
+import probe
 import pulsar
 import pytest
 from certificates import Authority
@@ -407,3 +408,22 @@ def test_a_system_topic_needs_its_rule_both_grants_and_a_peer_role(start_host, t
     wait_until(lambda: links(east, audit) == {})
     east.call("system-topic.add", text="__audit", replicated=True)
     wait_until_copied(east, topic=audit)
+
+
+def test_a_plugins_keyed_state_arrives_as_keyed_state(start_host):
+    granted = {"host.system_topic_senders": "replicator", "host.system_topic_receivers": "pulsar"}
+    east, west = (start_cluster(start_host, name, granted, [probe.build("one")]) for name in "ew")
+    introduce(east, west)
+    share(east, west)
+    for host in (east, west):
+        rule = {"clients": "read-write", "storage": "compacted", "replicated": True}
+        host.call("system-topic.add", text="state", **rule)
+    for host, change in [(east, "a 1"), (east, "b 2"), (east, "a"), (west, "c 3")]:
+        assert probe.ask(host, f"set {NAMESPACE} state {change}") == "ok"
+
+    def is_whole(host):
+        values = [probe.ask(host, f"get {NAMESPACE} state {key}") for key in "abc"]
+        return values == ["none", "value 2", "value 3"]
+
+    wait_until(lambda: is_whole(east) and is_whole(west))
+    assert is_whole(west.restart())

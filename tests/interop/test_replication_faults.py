@@ -1,6 +1,7 @@
 """Every message reaches every cluster once and in order, whatever happens on the way."""
 
 import itertools
+import re
 import shutil
 import threading
 from contextlib import ExitStack, closing, contextmanager
@@ -178,6 +179,7 @@ def test_lost_receipts_cause_no_repeat_even_if_both_sides_crash(pair):
         east.start().run("produce", TOPIC, "four")
         wait_until_copied(east)
     assert stored(west) == ["one", "two", "three", "four"]
+    assert re.search("^plerion_pulsar_duplicates_total [1-9]", west.call("metrics"), re.MULTILINE)
 
 
 def test_a_silent_peer_is_given_up_and_tried_again(pair):
