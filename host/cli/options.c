@@ -324,7 +324,7 @@ void parse_command_line(struct invocation *invocation, int argc, char **argv)
     snprintf(name, sizeof name, "plerion %s", command->words);
     argv[0] = name;
     const struct argp argp = {
-        .options = parser.options,
+        .options = parser.slot_count ? parser.options : NULL, /* glibc leaks an empty table */
         .parser = parse_one,
         .args_doc = *parser.usage ? parser.usage : NULL,
         .doc = command->summary,
