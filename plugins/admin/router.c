@@ -109,13 +109,14 @@ static bool fits(const struct route *route, plr_bytes path, struct match *match)
     return false;
 }
 
-/* A 404 there would tell a client that its namespace or topic is missing. */
+/* A 404 there would tell a client that its namespace, topic or schema is missing. */
 static bool is_beneath_a_name(plr_bytes path)
 {
     struct match match;
     for (int old = 0; old <= 1; old++)
         if (take_resource(&match, path, AT_NAMESPACE, old) ||
-            take_resource(&match, path, AT_TOPIC, old))
+            take_resource(&match, path, AT_TOPIC, old) ||
+            take_resource(&match, path, AT_SCHEMA, old))
             return true;
     return false;
 }

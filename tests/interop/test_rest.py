@@ -90,6 +90,7 @@ REFUSALS = [
     (405, "PUT", f"{PLAIN}/subscription/r?replicated=true", NO_BODY, "replicated"),
     (405, "POST", f"{WIDE}/subscription/s/resetcursor", {"ledgerId": 1, "entryId": 0}, "partition"),
     (405, "GET", f"{WIDE}/lastMessageId", NO_BODY, "partition"),
+    (405, "GET", f"{SCHEMA}/metadata", NO_BODY, "metadata"),
     (405, "POST", "plugins", {"file": "example.so"}, "does not support POST"),
     (405, "POST", "system-topics", {"text": "x"}, "does not support POST"),
 ]
