@@ -1,4 +1,7 @@
-"""Apache Pulsar's Go client and its pulsaradmin. The tests themselves are in go/."""
+"""Apache Pulsar's Go client and its pulsaradmin. The tests themselves are in go/.
+
+The client needs Go 1.25, which Go 1.21 and later fetch by themselves.
+"""
 
 import itertools
 import re
