@@ -97,6 +97,7 @@ struct conn {
     struct input input;
     struct chunk *output, *output_tail;
     size_t output_len;
+    size_t burst_len; /* offered to the socket ahead of the turn's flush */
     size_t tls_bytes; /* what the budget counts for OpenSSL's buffers */
 
     struct deferred attend, at_gate, flush;

@@ -8,6 +8,7 @@
 enum {
     CHUNK_MIN = 512,
     CHUNK_MAX = 64 * 1024,
+    BURST_MAX = 16 * 1024 * 1024,
     SPARES_MAX = 32,
     PARTS_MAX = 64,
     SQUEEZED_SOFT_LIMIT = 1024,
@@ -84,48 +85,6 @@ void output_free_spares(struct net *net)
         free(chunk);
 }
 
-static void write_once(struct conn *conn);
-
-plr_status conn_send(struct conn *conn, plr_bytes bytes, plr_error *error)
-{
-    struct net *net = conn->net;
-    if (conn->closing)
-        return plr_fail(error, PLR_E_CLOSED, "the connection is closing");
-    if (bytes.len > (size_t)net->limits.output_hard_bytes - conn->output_len) {
-        static const char why[] = "its unwritten output is past host.output_hard_bytes";
-        conn_abort(conn, PLR_E_LIMIT, why);
-        return plr_fail(error, PLR_E_LIMIT, "the connection is closed: %s", why);
-    }
-
-    while (bytes.len) {
-        if (!conn->output || conn->output_tail->end == conn->output_tail->capacity)
-            PLR_TRY(add_chunk(conn, bytes.len, error));
-        struct chunk *tail = conn->output_tail;
-        size_t room = tail->capacity - tail->end;
-        size_t len = bytes.len < room ? bytes.len : room;
-        memcpy(tail->data + tail->end, bytes.data, len);
-        tail->end += len;
-        conn->output_len += len;
-        bytes = plr_bytes_at(bytes.data + len, bytes.len - len);
-    }
-
-    /* A burst within one turn says nothing of the peer: only what the socket will not take does. */
-    if (conn->output_len >= soft_limit(net) && !conn->congested && !conn->write_blocked &&
-        conn->phase == CONN_OPEN) {
-        write_once(conn);
-        socket_watch(conn);
-    }
-    conn->congested |= conn->output_len >= soft_limit(net);
-    if (!conn->write_blocked)
-        queue_add(&net->unwritten, &conn->flush);
-    return PLR_OK;
-}
-
-bool conn_is_congested(const struct conn *conn)
-{
-    return conn->congested || conn->closing;
-}
-
 static void note_written(struct conn *conn, size_t written)
 {
     conn->output_len -= written;
@@ -169,9 +128,59 @@ static void write_once(struct conn *conn)
     conn->write_blocked = conn->output && written != (ssize_t)len;
 }
 
+/* A burst within one turn says nothing of the peer: only what the socket will not take does. Past
+ * BURST_MAX it counts as congestion all the same, or a quick or vanished peer could hold the loop.
+ */
+static void write_burst(struct conn *conn)
+{
+    if (conn->congested || conn->write_blocked || conn->phase != CONN_OPEN ||
+        conn->burst_len >= BURST_MAX)
+        return;
+    conn->burst_len += conn->output_len;
+    write_once(conn);
+    socket_watch(conn);
+}
+
+plr_status conn_send(struct conn *conn, plr_bytes bytes, plr_error *error)
+{
+    struct net *net = conn->net;
+    if (conn->closing)
+        return plr_fail(error, PLR_E_CLOSED, "the connection is closing");
+    if (bytes.len > (size_t)net->limits.output_hard_bytes - conn->output_len) {
+        static const char why[] = "its unwritten output is past host.output_hard_bytes";
+        conn_abort(conn, PLR_E_LIMIT, why);
+        return plr_fail(error, PLR_E_LIMIT, "the connection is closed: %s", why);
+    }
+
+    while (bytes.len) {
+        if (!conn->output || conn->output_tail->end == conn->output_tail->capacity)
+            PLR_TRY(add_chunk(conn, bytes.len, error));
+        struct chunk *tail = conn->output_tail;
+        size_t room = tail->capacity - tail->end;
+        size_t len = bytes.len < room ? bytes.len : room;
+        memcpy(tail->data + tail->end, bytes.data, len);
+        tail->end += len;
+        conn->output_len += len;
+        bytes = plr_bytes_at(bytes.data + len, bytes.len - len);
+    }
+
+    if (conn->output_len >= soft_limit(net))
+        write_burst(conn);
+    conn->congested |= conn->output_len >= soft_limit(net);
+    if (!conn->write_blocked)
+        queue_add(&net->unwritten, &conn->flush);
+    return PLR_OK;
+}
+
+bool conn_is_congested(const struct conn *conn)
+{
+    return conn->congested || conn->closing;
+}
+
 void output_flush(struct deferred *flush)
 {
     struct conn *conn = CONTAINER_OF(flush, struct conn, flush);
+    conn->burst_len = 0;
     if (conn->phase != CONN_OPEN || !conn->output)
         return;
 
