@@ -10,6 +10,7 @@ enum {
     KNOWN_FLAGS = PLR_CONSUME_DURABLE | PLR_CONSUME_PRIVATE | PLR_CONSUME_UNMETERED |
                   PLR_CONSUME_COMPACTED | PLR_CONSUME_UNORDERED | PLR_CONSUME_REPLICATOR,
     MAX_SLOT_RANGES = 4096,
+    MAX_RECORD_SETS_MIB = 16, /* a cursor is stored whole, so it must stay small */
 };
 
 static void destroy(struct consumer *consumer)
@@ -56,6 +57,22 @@ static size_t rank(const struct consumer *consumer)
     return before;
 }
 
+/* Quickselect: each candidate that is ranked narrows the names left to try. */
+static struct consumer *with_rank(struct consumer *first, size_t wanted)
+{
+    const struct consumer *low = NULL, *high = NULL;
+    for (struct consumer *each = first; each; each = each->next) {
+        if (each->priority != first->priority || (low && comes_before(each, low)) ||
+            (high && comes_before(high, each)))
+            continue;
+        size_t found = rank(each);
+        if (found == wanted)
+            return each;
+        *(found < wanted ? &low : &high) = each;
+    }
+    return first;
+}
+
 static struct consumer *elect(const struct subscription *subscription)
 {
     struct consumer *chosen = subscription->consumers;
@@ -68,10 +85,7 @@ static struct consumer *elect(const struct subscription *subscription)
         equals += each->priority == chosen->priority;
     }
     int32_t partition = subscription->topic->partition;
-    for (struct consumer *each = chosen; each && equals && partition >= 0; each = each->next)
-        if (each->priority == chosen->priority && rank(each) == (size_t)partition % equals)
-            return each;
-    return chosen;
+    return equals && partition >= 0 ? with_rank(chosen, (size_t)partition % equals) : chosen;
 }
 
 static void rearrange(struct subscription *subscription)
@@ -332,6 +346,12 @@ plr_status consumer_flow(struct consumer *consumer, uint32_t permits, plr_error 
 plr_status consumer_ack(struct consumer *consumer, uint64_t entry, plr_bytes keep, plr_error *error)
 {
     PLR_TRY(check_attached(consumer, error));
+    const struct cursor *cursor = &consumer->subscription->cursor;
+    if (keep.len && cursor->wanted_bytes + keep.len > MAX_RECORD_SETS_MIB << 20 &&
+        !cursor_wanted(cursor, entry).len)
+        return plr_fail(error, PLR_E_LIMIT,
+                        "a subscription may keep %d MiB on entries acknowledged in part",
+                        MAX_RECORD_SETS_MIB);
     return subscription_ack(consumer->subscription, entry, keep) ? PLR_OK : plr_fail_memory(error);
 }
 

@@ -51,6 +51,7 @@ static void forget(struct cursor *cursor, size_t first, size_t end)
 {
     for (size_t i = first; i < end; i++) {
         cursor->acked_above -= acked_in(&cursor->spans[i]);
+        cursor->wanted_bytes -= cursor->spans[i].wanted_len;
         free(cursor->spans[i].wanted);
     }
 }
@@ -67,6 +68,7 @@ static bool splice(struct cursor *cursor, size_t first, size_t end, struct curso
     cursor->count = cursor->count + 1 - (end - first);
     cursor->spans[first] = span;
     cursor->acked_above += acked_in(&span);
+    cursor->wanted_bytes += span.wanted_len;
     return true;
 }
 
@@ -160,7 +162,9 @@ bool cursor_ack_records(struct cursor *cursor, uint64_t entry, plr_bytes keep)
 
     struct cursor_span *span = span_at(cursor, entry);
     if (span) {
-        span->wanted_len = record_set_intersect(span->wanted, span->wanted_len, keep);
+        size_t len = record_set_intersect(span->wanted, span->wanted_len, keep);
+        cursor->wanted_bytes -= span->wanted_len - len;
+        span->wanted_len = len;
         return span->wanted_len || cursor_ack_range(cursor, entry, entry + 1);
     }
 

@@ -17,8 +17,9 @@ struct cursor {
     uint64_t acked_above;      /* how many later ones are */
     struct cursor_span *spans; /* in order */
     size_t count;
-    size_t capacity; /* counted from `spans` */
-    size_t dropped;  /* unused spans before `spans`, so that dropping the first is cheap */
+    size_t wanted_bytes; /* of all their record sets */
+    size_t capacity;     /* counted from `spans` */
+    size_t dropped;      /* unused spans before `spans`, so that dropping the first is cheap */
 };
 
 /* Frees its memory, and leaves it at `floor` with nothing later acknowledged. */

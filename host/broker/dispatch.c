@@ -168,6 +168,8 @@ static bool deliver(struct run *run, struct consumer *consumer, const plr_entry 
     plr_delivery delivery = {sizeof delivery, redeliveries, {run->topic->id}, entry, wanted};
     struct traffic traffic = {entry->records, entry->bytes.len};
     int64_t cost = wanted.len ? (int64_t)record_set_count(wanted, entry->records) : entry->records;
+    if (!cost) /* the set names only records that the entry does not have */
+        return pass_over(run, entry->id, entry->id + 1);
 
     consumer->permits -= cost;
     if (consumer->events->deliver(consumer->user, &delivery) != PLR_OK) {

@@ -109,6 +109,13 @@ void journal_save_now(struct broker *broker)
     broker->journal->save_at = 0;
 }
 
+static void save_cursors(struct journal *journal, int64_t steady)
+{
+    if (steady >= journal->save_at)
+        while (chore_run_first(&journal->unsaved))
+            continue;
+}
+
 static void release_waiters(struct batch *batch, plr_status status, const char *reason)
 {
     struct batch_waiter *waiter, *next;
@@ -214,6 +221,8 @@ static void retry_without_entries(struct batch *failed, struct batch *gathered)
         DL_CONCAT(retry->waiters, gathered->waiters);
         gathered->waiters = NULL;
     }
+    /* Waiters rely on these, and a cursor that was moved here may be past its topic's end. */
+    save_cursors(failed->broker->journal, INT64_MAX);
     start_write(failed->broker);
 }
 
@@ -244,13 +253,6 @@ static void roll_back(struct batch *failed)
 static bool has_waiting(const struct batch *batch)
 {
     return batch->items.len || batch->waiters;
-}
-
-static void save_cursors(struct journal *journal, int64_t steady)
-{
-    if (steady >= journal->save_at)
-        while (chore_run_first(&journal->unsaved))
-            continue;
 }
 
 static void finish_write(struct chore *chore)

@@ -103,7 +103,8 @@ typedef struct plr_consumer_service {
     plr_status (*flow)(plr_host *host, plr_consumer consumer, uint32_t permits);
 
     /* Acknowledges `entry`, but for the record set `keep`. The entry is done once every record
-     * has been left out of some call's `keep`; so empty acknowledges it whole. [active] */
+     * has been left out of some call's `keep`; so empty acknowledges it whole. PLR_E_LIMIT if
+     * the subscription would hold over 16 MiB of record sets. [active] */
     plr_status (*ack)(plr_host *host, plr_consumer consumer, uint64_t entry, plr_bytes keep);
 
     /* Acknowledges every entry before `entry`. PLR_E_UNSUPPORTED on the shared types. [active] */

@@ -22,7 +22,10 @@ static void write_unless_refused(void *store, plr_store_write *write)
             return;
         }
     }
-    memory.ops->write(store, write);
+    if (rig.power_is_cut)
+        write->done(write);
+    else
+        memory.ops->write(store, write);
 }
 
 static void stay_open(void *store)
@@ -83,6 +86,7 @@ int rig_tear_down(void **unused)
 void rig_restart(void)
 {
     stop();
+    rig.power_is_cut = false;
     start();
 }
 
@@ -138,7 +142,8 @@ plr_status rig_append(struct topic *topic, const char *text, plr_entry entry)
         plr_plain_write(&out, &record);
         text += len + (text[len] == ' ');
     }
-    entry.format = PLR_FORMAT_PLAIN;
+    if (!entry.format)
+        entry.format = PLR_FORMAT_PLAIN;
     entry.bytes = plr_writer_bytes(&out);
     if (producer->failure != PLR_OK) {
         producer_close(producer);

@@ -13,6 +13,7 @@ extern struct rig {
     struct broker *broker;
     struct clock clock;
     bool refuse_entries; /* the store fails any write that has one */
+    bool power_is_cut;   /* the store drops every write, until the next restart */
     plr_status appended; /* how the last append ended */
 } rig;
 
@@ -42,7 +43,8 @@ struct topic *rig_topic(const char *name);
 void rig_set_policies(const char *json);
 
 /* Queues a plain entry of the records in `text`: "KEY=VALUE", "KEY" to delete, or "=VALUE" for
- * none, with spaces between. `entry` gives its other fields. */
+ * none, with spaces between. `entry` gives its other fields, and may give it another format's tag.
+ */
 plr_status rig_append(struct topic *topic, const char *text, plr_entry entry);
 /* Appends `count` entries, and settles. */
 void rig_fill(struct topic *topic, size_t count);

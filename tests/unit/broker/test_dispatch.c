@@ -212,6 +212,99 @@ TEST(a_key_stays_in_order_while_consumers_come_and_go)
             taker_close(&takers[i]);
 }
 
+TEST(a_subscription_made_behind_a_failed_write_is_never_stored_past_the_end)
+{
+    rig.refuse_entries = true;
+    rig_append(rig_topic("t"), "=lost", (plr_entry){0});
+    assert_ok(subscription_create(rig_topic("t"), LITERAL("s"), PLR_LATEST, &error));
+    while (rig.appended == PLR_OK)
+        broker_turn(rig.broker);
+    rig.refuse_entries = false;
+    rig.power_is_cut = true;
+    rig_restart();
+
+    rig_fill(rig_topic("t"), 2);
+    rig_restart();
+    taker_open(&a, rig_topic("t"), (plr_consumer_options){.flags = FREELY, .start = PLR_LATEST});
+    assert_string_equal(taker_drain(&a), "0 1");
+    taker_close(&a);
+}
+
+static void cut_power(void *context, plr_status status, const char *reason)
+{
+    (void)context, (void)reason;
+    assert_int_equal(status, PLR_OK);
+    rig.power_is_cut = true;
+}
+
+TEST(an_acknowledgement_reported_durable_behind_a_failed_write_is_stored)
+{
+    taker_open(&a, rig_topic("t"), (plr_consumer_options){.flags = FREELY});
+    rig_fill(rig_topic("t"), 2);
+    rig.refuse_entries = true;
+    rig_append(rig_topic("other"), "=lost", (plr_entry){0});
+    broker_turn(rig.broker);
+    taker_ack(&a, 0);
+    assert_ok(broker_when_durable(rig.broker, cut_power, NULL, &error));
+    rig_settle();
+    taker_close(&a);
+
+    rig_restart();
+    taker_open(&a, rig_topic("t"), (plr_consumer_options){.flags = FREELY});
+    assert_string_equal(taker_drain(&a), "1");
+    taker_close(&a);
+}
+
+TEST(an_entry_with_none_of_its_records_wanted_is_done)
+{
+    rig_fill(rig_topic("t"), 2);
+    for (plr_subscription_type type = PLR_EXCLUSIVE; type <= PLR_SHARED; type++) {
+        plr_consumer_options options = {.type = type, .flags = FREELY};
+        taker_open(&a, rig_topic("t"), options);
+        assert_ok(consumer_seek(a.consumer, 0, LITERAL("\xfe"), &error));
+        taker_open(&a, rig_topic("t"), options);
+        assert_string_equal(taker_drain(&a), "1");
+        assert_int_equal(topic_first_needed(rig_topic("t")), 1);
+        taker_close(&a);
+    }
+}
+
+TEST(record_sets_cannot_swell_a_subscription_without_bound)
+{
+    static uint8_t set[6 << 20];
+    plr_bytes keep = plr_bytes_at(memset(set, 1, sizeof set), sizeof set);
+    taker_open(&a, rig_topic("t"), (plr_consumer_options){0});
+    rig_fill(rig_topic("t"), 4);
+    assert_ok(consumer_ack(a.consumer, 0, keep, &error));
+    assert_ok(consumer_ack(a.consumer, 1, keep, &error));
+    assert_refused(consumer_ack(a.consumer, 2, keep, &error), PLR_E_LIMIT, "in part");
+
+    assert_ok(consumer_ack(a.consumer, 1, keep, &error));
+    assert_ok(consumer_ack(a.consumer, 1, LITERAL("\1"), &error));
+    assert_ok(consumer_ack(a.consumer, 2, keep, &error));
+    taker_ack(&a, 0);
+    assert_ok(consumer_ack(a.consumer, 3, keep, &error));
+    taker_close(&a);
+}
+
+TEST(failover_on_a_partition_goes_by_the_order_of_names)
+{
+    static const char names[] = "dbeac";
+    static struct taker standbys[sizeof names - 1];
+    struct topic *topic;
+    assert_ok(topic_create(rig.broker, LITERAL("t"), 7, &topic, &error));
+    for (uint32_t index = 0; index < topic->partition_count; index++) {
+        for (size_t i = 0; i < COUNT_OF(standbys); i++)
+            taker_open(
+                &standbys[i], topic->partitions[index],
+                (plr_consumer_options){.type = PLR_FAILOVER, .name = plr_bytes_at(&names[i], 1)});
+        assert_int_equal(standbys->consumer->subscription->active->name[0],
+                         'a' + index % COUNT_OF(standbys));
+        for (size_t i = 0; i < COUNT_OF(standbys); i++)
+            taker_close(&standbys[i]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -225,6 +318,11 @@ int main(void)
         RIG_TEST(a_callback_may_delete_its_subscription),
         RIG_TEST(a_subscription_made_behind_a_failed_write_misses_nothing_later),
         RIG_TEST(a_key_stays_in_order_while_consumers_come_and_go),
+        RIG_TEST(a_subscription_made_behind_a_failed_write_is_never_stored_past_the_end),
+        RIG_TEST(an_acknowledgement_reported_durable_behind_a_failed_write_is_stored),
+        RIG_TEST(an_entry_with_none_of_its_records_wanted_is_done),
+        RIG_TEST(record_sets_cannot_swell_a_subscription_without_bound),
+        RIG_TEST(failover_on_a_partition_goes_by_the_order_of_names),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
