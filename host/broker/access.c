@@ -177,9 +177,13 @@ plr_status access_check_name(const struct broker *broker, const struct actor *ac
     plr_topic_name name;
     plr_rule_match rule = {.size = sizeof rule};
     PLR_TRY(plr_topic_name_parse(topic, &name, error));
+
+    /* In full, as for a topic that exists, so that a refusal does not tell the two apart. */
+    char full[PLR_NAME_MAX + 1];
+    plr_topic_name_format(&name, full, sizeof full);
     struct target target = {.tenant = name.ns.tenant,
                             .rule = rules_match(broker, &name, &rule) ? &rule : NULL,
-                            .name = topic};
+                            .name = plr_bytes_of(full)};
     if (broker->access->enforced) {
         target.ns = namespace_named(broker, &name.ns);
         target.topic = (name.partition < 0 ? topic_named : topic_parent_named)(broker, &name);

@@ -126,15 +126,25 @@ void agenda_announce(struct broker *broker, plr_change_kind kind, const char *na
     add_news(broker, kind, name);
 }
 
-void agenda_announce_topic(struct topic *topic, plr_change_kind kind)
+static void announce_topic(struct topic *topic, plr_change_kind kind, bool system)
 {
     struct news *news = add_news(topic_broker(topic), kind, topic->name);
     if (!news)
         return;
     news->change.topic.id = topic->id;
-    news->system = topic->rule != NULL;
+    news->system = system;
     if (kind == PLR_TOPIC_GREW) {
         news->watchers = topic->watchers;
         topic->watchers = 0;
     }
+}
+
+void agenda_announce_topic(struct topic *topic, plr_change_kind kind)
+{
+    announce_topic(topic, kind, topic->rule != NULL);
+}
+
+void agenda_announce_handover(struct topic *topic)
+{
+    announce_topic(topic, PLR_TOPIC_CHANGED, false);
 }

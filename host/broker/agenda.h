@@ -45,5 +45,7 @@ int64_t agenda_next_due(const struct broker *broker);
 /* Tell the `changed` hook, in order with other changes. */
 void agenda_announce(struct broker *broker, plr_change_kind kind, const char *name);
 void agenda_announce_topic(struct topic *topic, plr_change_kind kind);
+/* A topic became a system one, or ceased to be: news for those who ignore system topics too. */
+void agenda_announce_handover(struct topic *topic);
 
 #endif

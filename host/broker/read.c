@@ -10,6 +10,8 @@ struct read {
     struct chore chore;
     struct topic *topic;
     plr_read options;
+    uint64_t from_time; /* no earlier entry starts the result */
+    bool searching;     /* past entries that it cannot give, and so by whole pages */
     struct fetch *fetch;
     void (*done)(void *user, const plr_read_result *result);
     void *user;
@@ -63,6 +65,12 @@ static bool add(struct read *read, struct haul *haul, const plr_stored_entry *st
         (haul->count && haul->bytes + entry->bytes.len > read->options.max_bytes))
         return false;
 
+    /* The store goes by peak times, and the entry that set one may have been removed. */
+    if (!haul->count && (uint64_t)entry->time < read->from_time) {
+        haul->next = mark_after(stored);
+        return true;
+    }
+
     if (decode_is_needed(entry, read->options.format)) {
         plr_entry plain;
         plr_error error;
@@ -111,7 +119,7 @@ static void finish(struct read *read, struct haul *haul)
     read_cancel(read);
 }
 
-/* An empty result means the topic's end, so after nothing but refused entries it reads on. */
+/* An empty result means the topic's end, so after entries that were all passed over it reads on. */
 static void finish_or_go_on(struct read *read, struct haul *haul)
 {
     if (haul->count || haul->failure.status != PLR_OK ||
@@ -121,6 +129,7 @@ static void finish_or_go_on(struct read *read, struct haul *haul)
     }
     read->options.by = PLR_BY_ENTRY;
     read->options.from = haul->next.entry;
+    read->searching = true;
     fetch_free(read->fetch);
     read->fetch = NULL;
     free_haul(haul);
@@ -183,7 +192,8 @@ static bool start_fetch(struct read *read)
     const plr_read *options = &read->options;
     struct fetch_query query = {keys[options->by], options->from, options->max_entries,
                                 options->max_bytes};
-    read->fetch = fetch_start(read->topic, query, on_fetched, read);
+    read->fetch = read->searching ? fetch_page(read->topic, options->from, on_fetched, read)
+                                  : fetch_start(read->topic, query, on_fetched, read);
     return read->fetch != NULL;
 }
 
@@ -222,6 +232,7 @@ plr_status read_start(struct broker *broker, const struct actor *actor, const pl
     *read = (struct read){.chore.run = run,
                           .topic = topic_hold(topic),
                           .options = *options,
+                          .from_time = options->by == PLR_BY_TIME ? options->from : 0,
                           .done = done,
                           .user = user};
     if (!options->max_entries || options->max_entries > MAX_ENTRIES)

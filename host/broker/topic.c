@@ -158,7 +158,9 @@ void topic_classify(struct topic *topic)
     look_up_rule(topic);
     upkeep_abandon(topic);
     access_recheck(topic);
-    if (was_system != (topic->rule != NULL) || stayed_local != stays_local(topic))
+    if (was_system != (topic->rule != NULL))
+        agenda_announce_handover(topic);
+    else if (stayed_local != stays_local(topic))
         agenda_announce_topic(topic, PLR_TOPIC_CHANGED);
 }
 
@@ -173,6 +175,7 @@ void topic_drop(struct topic *topic)
     static const char reason[] = "the topic was deleted";
     struct broker *broker = topic_broker(topic);
     topic->deleted = true;
+    topic->watchers = 0;
     topic->parent = NULL;
     producers_evict(topic, PLR_E_NOT_FOUND, reason);
     while (topic->subscriptions)

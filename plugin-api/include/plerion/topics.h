@@ -118,7 +118,7 @@ typedef struct plr_change {
 
 typedef struct plr_topic_events {
     uint32_t size;
-    bool system_topics; /* whether to hear of system topics too */
+    bool system_topics; /* whether to hear of system topics too; all hear of one becoming so */
 
     /* Changes arrive in the order in which they were made, the plugin's own included. */
     void (*on_change)(void *state, const plr_change *change);

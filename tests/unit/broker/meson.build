@@ -1,4 +1,4 @@
-foreach name : ['cursor', 'dispatch', 'rule_stage', 'upkeep']
+foreach name : ['cursor', 'dispatch', 'rule_stage', 'topics', 'upkeep']
   test(
     'broker_' + name,
     executable(
