@@ -10,6 +10,8 @@ enum { STORED_VERSION = 1, SMALL_BYTES = 64 * 1024 };
 
 #define WHOLE_ENTRY UINT32_MAX
 
+static const uint8_t stored_key = CURSOR_OF_COMPACTION;
+
 /* A record that is kept, or a whole entry. */
 struct survivor {
     uint64_t entry;
@@ -20,6 +22,7 @@ struct survivor {
 struct latest {
     UT_hash_handle hh;
     struct survivor at;
+    struct survivor plain_at; /* the newest in the plain format, if `records` is not zero */
     bool deletes;
     bool in_batch; /* an older record of the key shares an entry, and so may outlast this pass */
     uint8_t key[];
@@ -56,15 +59,22 @@ void compaction_free(struct topic *topic)
         return;
     end_pass(compaction);
     cursor_reset(&compaction->superseded, 0);
+    cursor_reset(&compaction->spent, 0);
     free(compaction->last_failure);
     free(compaction);
     topic->compaction = NULL;
 }
 
-/* A version byte; varints of the horizon, its position and the live bytes; and the cursor. */
+void compaction_forget(struct topic *topic)
+{
+    if (topic->compaction)
+        journal_add_cursor(topic, plr_bytes_at(&stored_key, 1), NULL);
+    compaction_free(topic);
+}
+
+/* A version byte; varints of the horizon, its position and the live bytes; and both cursors. */
 static void store(const struct topic *topic)
 {
-    static const uint8_t key = CURSOR_OF_COMPACTION;
     const struct compaction *compaction = topic->compaction;
     plr_writer value = {0};
     plr_write_u8(&value, STORED_VERSION);
@@ -72,7 +82,8 @@ static void store(const struct topic *topic)
     plr_write_varint(&value, compaction->horizon_position);
     plr_write_varint(&value, compaction->live_bytes);
     cursor_write(&compaction->superseded, &value);
-    journal_add_cursor(topic, plr_bytes_at(&key, 1), &value);
+    cursor_write(&compaction->spent, &value);
+    journal_add_cursor(topic, plr_bytes_at(&stored_key, 1), &value);
     plr_writer_free(&value);
 }
 
@@ -86,7 +97,8 @@ plr_status compaction_load(struct topic *topic, plr_bytes stored, plr_error *err
     compaction->horizon = plr_read_varint(&in);
     compaction->horizon_position = plr_read_varint(&in);
     compaction->live_bytes = plr_read_varint(&in);
-    if (version != STORED_VERSION || !cursor_read(&compaction->superseded, &in))
+    if (version != STORED_VERSION || !cursor_read(&compaction->superseded, &in) ||
+        !cursor_read(&compaction->spent, &in))
         return plr_fail(error, PLR_E_DAMAGED, "cannot load the compaction of %s", topic->name);
     return PLR_OK;
 }
@@ -109,11 +121,11 @@ void compaction_erase_before(struct topic *topic, uint64_t entry)
         return;
 
     /* All in one write, so that no deletion goes before the value that it hides. */
-    const struct cursor *superseded = &compaction->superseded;
-    erase(topic, topic->first.entry, superseded->floor, entry);
-    for (size_t i = 0; i < superseded->count && superseded->spans[i].first < entry; i++)
-        if (!superseded->spans[i].wanted)
-            erase(topic, superseded->spans[i].first, superseded->spans[i].end, entry);
+    const struct cursor *spent = &compaction->spent;
+    erase(topic, topic->first.entry, spent->floor, entry);
+    for (size_t i = 0; i < spent->count && spent->spans[i].first < entry; i++)
+        if (!spent->spans[i].wanted)
+            erase(topic, spent->spans[i].first, spent->spans[i].end, entry);
     compaction->erased_until = entry;
 }
 
@@ -140,7 +152,8 @@ static void keep(struct compaction_pass *pass, struct survivor survivor)
     plr_write_bytes(&pass->survivors, plr_bytes_at(&survivor, sizeof survivor));
 }
 
-static bool note_key(struct compaction_pass *pass, const plr_record *record, struct survivor at)
+static bool note_key(struct compaction_pass *pass, const plr_record *record, struct survivor at,
+                     bool plain)
 {
     struct latest *latest;
     HASH_FIND(hh, pass->keys, record->key.data, record->key.len, latest);
@@ -158,6 +171,8 @@ static bool note_key(struct compaction_pass *pass, const plr_record *record, str
         }
     }
     latest->at = at;
+    if (plain)
+        latest->plain_at = at;
     latest->deletes = !record->value.data;
     return true;
 }
@@ -165,31 +180,26 @@ static bool note_key(struct compaction_pass *pass, const plr_record *record, str
 static plr_status examine(struct topic *topic, const plr_entry *entry, plr_error *error)
 {
     struct compaction_pass *pass = topic->compaction->running;
-    const struct cursor *superseded = &topic->compaction->superseded;
-    if (cursor_is_acked(superseded, entry->id))
+    if (cursor_is_acked(&topic->compaction->spent, entry->id))
         return PLR_OK;
 
     struct survivor at = {entry->id, WHOLE_ENTRY, entry->records, entry->bytes.len};
     plr_entry plain = *entry;
-    plr_status status =
-        entry->format == PLR_FORMAT_PLAIN ? PLR_OK : decode_entry(topic, entry, &plain, error);
+    bool is_plain = entry->format == PLR_FORMAT_PLAIN;
+    plr_status status = is_plain ? PLR_OK : decode_entry(topic, entry, &plain, error);
     if (status == PLR_E_INVALID) {
         keep(pass, at);
         return PLR_OK;
     }
     PLR_TRY(status);
 
-    /* What is already superseded stays so. But a system topic keeps such a record for as long as
-     * its entry, and so needs the deletion that hides it. */
-    plr_bytes left = topic->rule ? PLR_NULL_BYTES : cursor_wanted(superseded, entry->id);
+    /* Superseded records count too: each is stored for as long as its entry. */
     plr_reader in = plr_reader_of(plain.bytes);
     plr_record record;
     for (at.record = 0; plr_plain_read(&in, &record); at.record++) {
-        if (left.len && !record_set_has(left, at.record))
-            continue;
         if (!record.key.data)
             keep(pass, at);
-        else if (!note_key(pass, &record, at))
+        else if (!note_key(pass, &record, at, is_plain))
             return plr_fail_memory(error);
     }
     return PLR_OK;
@@ -221,12 +231,15 @@ static bool supersede_rest(struct cursor *superseded, const struct survivor *sur
 static bool supersede_all_but(struct cursor *superseded, struct compaction_pass *pass,
                               uint64_t *live_bytes)
 {
+    if (pass->survivors.failed)
+        return false;
     struct survivor *survivors = (struct survivor *)pass->survivors.data;
     size_t count = pass->survivors.len / sizeof *survivors;
     if (count)
         qsort(survivors, count, sizeof *survivors, in_order);
 
     uint64_t passed = 0;
+    *live_bytes = 0;
     for (size_t i = 0, end = 0; i < count; i = end) {
         while (end < count && survivors[end].entry == survivors[i].entry)
             end++;
@@ -248,30 +261,63 @@ static uint64_t first_unread(const struct topic *topic)
     return first;
 }
 
+/* Keyed state is read from plain records alone, so other formats cannot replace those. */
+static bool covers_keyed_state(const struct topic *topic, const struct latest *latest)
+{
+    return topic_is_compacted(topic) && latest->plain_at.records &&
+           latest->plain_at.entry != latest->at.entry;
+}
+
+/* Whether the compacted view has the key's newest record. Where others are erased at once, a
+ * subscription that has read a value must still learn of its deletion. */
+static bool is_shown(const struct topic *topic, const struct latest *latest, uint64_t unread)
+{
+    return !latest->deletes || covers_keyed_state(topic, latest) ||
+           (topic_is_compacted(topic) && latest->at.entry >= unread);
+}
+
+/* False if out of memory. */
+static bool judge(const struct topic *topic, struct cursor *superseded, struct cursor *spent,
+                  uint64_t *live_bytes)
+{
+    struct compaction_pass *pass = topic->compaction->running;
+    uint64_t unread = first_unread(topic);
+    for (const struct latest *latest = pass->keys; latest; latest = latest->hh.next) {
+        if (is_shown(topic, latest, unread))
+            keep(pass, latest->at);
+        if (covers_keyed_state(topic, latest))
+            keep(pass, latest->plain_at);
+    }
+    if (!supersede_all_but(superseded, pass, live_bytes))
+        return false;
+
+    for (const struct latest *latest = pass->keys; latest; latest = latest->hh.next)
+        if (latest->in_batch && !is_shown(topic, latest, unread))
+            keep(pass, latest->at);
+    return supersede_all_but(spent, pass, live_bytes);
+}
+
 static plr_status conclude(struct topic *topic, plr_error *error)
 {
     struct compaction *compaction = topic->compaction;
-    struct compaction_pass *pass = compaction->running;
-    bool erases = topic_is_compacted(topic);
-    uint64_t unread = first_unread(topic);
-    for (const struct latest *latest = pass->keys; latest; latest = latest->hh.next)
-        if (!latest->deletes || (erases && (latest->in_batch || latest->at.entry >= unread)))
-            keep(pass, latest->at);
-
-    struct cursor superseded = {0};
-    uint64_t live_bytes = 0;
-    if (pass->survivors.failed || !supersede_all_but(&superseded, pass, &live_bytes)) {
+    const struct compaction_pass *pass = compaction->running;
+    struct cursor superseded = {0}, spent = {0};
+    uint64_t live_bytes;
+    if (!judge(topic, &superseded, &spent, &live_bytes)) {
         cursor_reset(&superseded, 0);
+        cursor_reset(&spent, 0);
         return plr_fail_memory(error);
     }
     cursor_reset(&compaction->superseded, 0);
+    cursor_reset(&compaction->spent, 0);
     compaction->superseded = superseded;
+    compaction->spent = spent;
     compaction->horizon = pass->end.entry;
     compaction->horizon_position = pass->end.position;
     compaction->live_bytes = live_bytes;
     compaction->erased_until = 0;
     store(topic);
-    if (erases)
+    if (topic_is_compacted(topic))
         compaction_erase_before(topic, compaction->horizon);
     return PLR_OK;
 }
@@ -290,7 +336,7 @@ static void go_on(struct topic *topic, uint64_t from)
 {
     struct compaction_pass *pass = topic->compaction->running;
     plr_error error;
-    from = cursor_next_unacked(&topic->compaction->superseded, from);
+    from = cursor_next_unacked(&topic->compaction->spent, from);
     fetch_free(pass->page);
     pass->page = NULL;
     if (from >= pass->end.entry)

@@ -10,10 +10,11 @@
 
 struct compaction {
     struct cursor superseded; /* as if those records were acknowledged */
-    uint64_t horizon;         /* the end of the entries that the last pass covered */
+    struct cursor spent; /* the same, less deletions that hide a record which is still stored */
+    uint64_t horizon;    /* the end of the entries that the last pass covered */
     uint64_t horizon_position;
     uint64_t live_bytes;   /* of the entries that it kept */
-    uint64_t erased_until; /* superseded entries before this one have been erased */
+    uint64_t erased_until; /* spent entries before this one have been erased */
     struct compaction_pass *running;
     char *last_failure; /* of the latest pass, or NULL */
 };
@@ -32,10 +33,12 @@ bool compaction_is_due(const struct topic *topic);
 /* Lowers `*entry` from the topic's end, as plr_consumer_info says of `end_entry` and `end_record`.
  */
 void compaction_find_end(const struct topic *topic, uint64_t *entry, uint32_t *record);
-/* Erases the superseded entries before `entry`. */
+/* Erases the spent entries before `entry`. */
 void compaction_erase_before(struct topic *topic, uint64_t entry);
 plr_status compaction_load(struct topic *topic, plr_bytes stored, plr_error *error);
 /* Stops any pass, and frees all. */
 void compaction_free(struct topic *topic);
+/* The same, and in the store too. */
+void compaction_forget(struct topic *topic);
 
 #endif

@@ -128,9 +128,11 @@ void keyed_free(struct topic *topic)
 {
     if (!topic->map)
         return;
+    keyed_stop(topic);
     skiplist_clear(&topic->map->cells);
     plr_writer_free(&topic->map->record);
     free(topic->map);
+    topic->map = NULL;
 }
 
 static plr_status refuse_topic(const char *name, plr_error *error)
@@ -171,6 +173,8 @@ plr_status keyed_open(struct broker *broker, const struct actor *actor, plr_byte
     plr_topic_name name;
     plr_rule_match rule = {.size = sizeof rule};
     PLR_TRY(plr_topic_name_parse(plr_bytes_of(text), &name, error));
+    if (name.ns.cluster.len != home->parts.cluster.len)
+        return plr_fail(error, PLR_E_INVALID, "a local name in %s may have no slash", home->name);
     if (!rules_match(broker, &name, &rule) || rule.storage != PLR_STORAGE_COMPACTED)
         return refuse_topic(text, error);
 

@@ -154,9 +154,12 @@ static bool stays_local(const struct topic *topic)
 void topic_classify(struct topic *topic)
 {
     bool was_system = topic->rule, stayed_local = stays_local(topic);
+    bool was_compacted = topic_is_compacted(topic);
     topic->ns->ordinary_topics -= counts_as_ordinary(topic);
     look_up_rule(topic);
     upkeep_abandon(topic);
+    if (was_compacted != topic_is_compacted(topic))
+        compaction_forget(topic);
     access_recheck(topic);
     if (was_system != (topic->rule != NULL))
         agenda_announce_handover(topic);

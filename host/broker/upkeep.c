@@ -4,6 +4,7 @@
 #include "broker/decode.h"
 #include "broker/fetch.h"
 #include "broker/journal.h"
+#include "broker/keyed.h"
 #include "broker/subscription.h"
 
 enum { SLICE_TOPICS = 2048, SLICE_MS = 10, MAX_PAUSED = 64 };
@@ -99,9 +100,9 @@ static uint64_t first_spared(const struct topic *topic)
     if (is_bounded(topic))
         return topic->end.entry;
     uint64_t needed = topic->rule ? topic->end.entry : topic_first_needed(topic);
-    if (topic->compaction)
-        return needed < topic->compaction->superseded.floor ? needed
-                                                            : topic->compaction->superseded.floor;
+    const struct compaction *compaction = topic->compaction;
+    if (compaction && (compaction->horizon || compaction->running))
+        return needed < compaction->spent.floor ? needed : compaction->spent.floor;
     return topic_policy(topic, POLICY_COMPACTION_BYTES) == POLICY_UNLIMITED ? needed : 0;
 }
 
@@ -284,6 +285,9 @@ static void drop_abandoned_subscriptions(struct topic *topic, int64_t steady)
 static void tend(struct topic *topic, int64_t now, int64_t steady)
 {
     drop_abandoned_subscriptions(topic, steady);
+    /* Not as its rule ends, when a plugin may be walking the map. */
+    if (!topic_is_compacted(topic))
+        keyed_free(topic);
     int64_t idle =
         topic->parent ? POLICY_UNLIMITED : topic_policy(topic, POLICY_IDLE_DELETE_SECONDS);
     if (idle != POLICY_UNLIMITED && is_idle(topic, now - idle * 1000)) {

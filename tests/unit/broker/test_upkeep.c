@@ -186,6 +186,102 @@ TEST(a_bounded_system_topic_follows_its_rule_alone)
     assert_string_equal(read_all("__own", 0), "2");
 }
 
+static const plr_entry foreign = {.format = PLR_FORMAT('T', 'E', 'S', 'T')};
+
+static plr_status decode_as_is(void *context, const plr_entry *entry, size_t max_bytes,
+                               plr_writer *out, plr_error *error)
+{
+    (void)context, (void)max_bytes, (void)error;
+    plr_write_bytes(out, entry->bytes);
+    return PLR_OK;
+}
+
+TEST(a_clients_record_in_another_format_takes_nothing_from_keyed_state)
+{
+    add_rule((plr_rule){.storage = PLR_STORAGE_COMPACTED, .clients = PLR_CLIENTS_READ_WRITE});
+    rig.broker->hooks.decode = decode_as_is;
+    struct topic *topic = rig_topic("__own");
+    APPEND(topic, "a=1", "b=1 c=1", "b");
+    rig_append(topic, "a=2 b=2", foreign);
+    rig_append(topic, "a b=3", foreign);
+    rig_advance(MINUTE);
+    rig_restart();
+    assert_text(value_of("a"), "1");
+    assert_null(value_of("b").data);
+    assert_string_equal(read_all("__own", 0), "0 1 2 4");
+}
+
+TEST(a_compaction_that_never_finished_does_not_stop_retention)
+{
+    rig_append(rig_topic("t"), "a=1", foreign);
+    rig_settle();
+    assert_ok(compaction_start(rig_topic("t"), &error));
+    rig_advance(8 * DAY);
+    assert_contains(rig_topic("t")->compaction->last_failure, "TEST");
+    assert_string_equal(read_all("t", 0), "");
+}
+
+TEST(a_released_topic_falls_under_retention)
+{
+    add_rule((plr_rule){.storage = PLR_STORAGE_COMPACTED});
+    APPEND(rig_topic("__own"), "a=1");
+    rig_advance(MINUTE);
+    json_t *args = json_pack("{ss sb}", "owner", tester.plugin, "release_topics", true), *result;
+    assert_ok(rules_operator_forget(rig.broker, args, &result, &error));
+    json_decref(args);
+    json_decref(result);
+    APPEND(rig_topic("__own"), "b=1");
+    rig_advance(MINUTE);
+    assert_null(rig_topic("__own")->map);
+
+    rig_restart();
+    rig_advance(8 * DAY);
+    assert_string_equal(read_all("__own", 0), "");
+}
+
+TEST(adopting_a_compacted_topic_brings_no_deleted_key_back)
+{
+    APPEND(rig_topic("__own"), "a=1 b=1", "a");
+    assert_ok(compaction_start(rig_topic("__own"), &error));
+    rig_settle();
+    json_t *rule = json_pack("{ss ss ss sb}", "text", "__own", "storage", "compacted", "clients",
+                             "read-write", "adopt", true);
+    assert_ok(rules_operator_add(rig.broker, rule, &error));
+    json_decref(rule);
+    APPEND(rig_topic("__own"), "c=1");
+    rig_advance(MINUTE);
+    rig_restart();
+    assert_null(value_of("a").data);
+}
+
+TEST(keyed_state_stays_in_the_namespace_that_was_named)
+{
+    plr_topic map;
+    add_rule((plr_rule){.storage = PLR_STORAGE_COMPACTED});
+    assert_refused(
+        keyed_open(rig.broker, &tester, LITERAL("public/default"), "ns/__own", true, &map, &error),
+        PLR_E_INVALID, "slash");
+}
+
+TEST(retention_keeps_a_deletion_for_as_long_as_the_value_that_it_hides)
+{
+    APPEND(rig_topic("t"), "a=1 b=1", "a", "c=1", "c");
+    for (int pass = 0; pass < 2; pass++) {
+        assert_ok(compaction_start(rig_topic("t"), &error));
+        rig_advance(8 * DAY);
+        rig_restart();
+        assert_string_equal(read_all("t", 0), "0 1");
+        assert_string_equal(read_all("t", PLR_CONSUME_COMPACTED), "0");
+    }
+
+    APPEND(rig_topic("t"), "b=2");
+    for (int pass = 0; pass < 2; pass++) {
+        assert_ok(compaction_start(rig_topic("t"), &error));
+        rig_advance(8 * DAY);
+    }
+    assert_string_equal(read_all("t", 0), "4");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -198,6 +294,12 @@ int main(void)
         RIG_TEST(a_deleted_key_stays_deleted_while_its_old_value_shares_an_entry),
         RIG_TEST(keyed_state_goes_back_when_its_write_fails),
         RIG_TEST(a_bounded_system_topic_follows_its_rule_alone),
+        RIG_TEST(a_clients_record_in_another_format_takes_nothing_from_keyed_state),
+        RIG_TEST(a_compaction_that_never_finished_does_not_stop_retention),
+        RIG_TEST(a_released_topic_falls_under_retention),
+        RIG_TEST(adopting_a_compacted_topic_brings_no_deleted_key_back),
+        RIG_TEST(keyed_state_stays_in_the_namespace_that_was_named),
+        RIG_TEST(retention_keeps_a_deletion_for_as_long_as_the_value_that_it_hides),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
