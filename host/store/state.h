@@ -71,8 +71,8 @@ static inline int64_t steady_ms(void)
 
 /* The threads' bodies. Each returns once `closing` is set. */
 void *writer_run(void *disk);
-void *reader_run(void *reader);
-void *keeper_run(void *disk);
+void *reader_run(void *context); /* a struct reader */
+void *keeper_run(void *context); /* a struct disk */
 
 /* With `lock` held: how full the tail is, where 1 calls for a checkpoint. */
 size_t keeper_pressure(const struct disk *disk);
