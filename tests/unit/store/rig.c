@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <glob.h>
@@ -176,7 +177,7 @@ void rig_restart(struct rig *rig, bool crash)
 
 static void await(sem_t *finished)
 {
-    assert_int_equal(sem_wait(finished), 0);
+    assert_int_equal(TEMP_FAILURE_RETRY(sem_wait(finished)), 0);
     sem_destroy(finished);
 }
 
