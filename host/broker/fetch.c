@@ -12,15 +12,6 @@ plr_store_mark mark_before(const plr_stored_entry *stored)
                             .appended_at = stored->entry.appended_at};
 }
 
-plr_store_mark mark_after(const plr_stored_entry *stored)
-{
-    return (plr_store_mark){.entry = stored->entry.id + 1,
-                            .offset = stored->entry.offset + stored->entry.records,
-                            .position = stored->position + stored->entry.bytes.len,
-                            .appended_at = stored->entry.appended_at,
-                            .peak_time = stored->peak_time};
-}
-
 static void destroy(struct fetch *fetch)
 {
     struct broker *broker = topic_broker(fetch->topic);

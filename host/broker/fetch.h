@@ -4,6 +4,7 @@
 
 #include "broker/agenda.h"
 #include "broker/topic.h"
+#include "store/entry.h"
 
 enum { FETCH_PAGE_ENTRIES = 2048, FETCH_PAGE_BYTES = 512 * 1024 };
 
@@ -39,8 +40,7 @@ struct fetch *fetch_page(struct topic *topic, uint64_t from, void (*done)(void *
 /* Finished or not; `done` does not run afterwards. NULL is allowed. */
 void fetch_free(struct fetch *fetch);
 
-/* The places just before and just after an entry. */
+/* The place just before an entry, as mark_after gives the one after. */
 plr_store_mark mark_before(const plr_stored_entry *stored);
-plr_store_mark mark_after(const plr_stored_entry *stored);
 
 #endif

@@ -56,8 +56,6 @@ plr_status rules_stage_check(struct rule_stage *stage, plr_error *error);
 void rules_stage_commit(struct rule_stage *stage);
 /* Frees the stage, which may be NULL. */
 void rules_stage_discard(struct rule_stage *stage);
-/* Its rules as rules_list shows them, but with no "topics"; NULL if out of memory. */
-json_t *rules_stage_list(const struct rule_stage *stage);
 
 /* For the loader: an active plugin. These rules cross reloads. */
 

@@ -118,8 +118,8 @@ plr_status rules_explain(const struct broker *broker, plr_bytes topic, json_t **
     plr_topic_name name;
     char full[PLR_NAME_MAX + 1];
     PLR_TRY(plr_topic_name_parse(topic, &name, error));
-    if (plr_topic_name_format(&name, full, sizeof full) > PLR_NAME_MAX)
-        return plr_fail(error, PLR_E_LIMIT, "a topic's full name may have %d bytes", PLR_NAME_MAX);
+    PLR_TRY(topic_name_check(&name, error));
+    plr_topic_name_format(&name, full, sizeof full);
 
     const struct rule *rule = index_match(rules_index(broker), &name);
     bool system = rule || namespace_is_system(&name.ns);

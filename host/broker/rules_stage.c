@@ -129,21 +129,3 @@ void rules_stage_discard(struct rule_stage *stage)
             broker_store_meta(stage->broker, RULE_KIND, name, NULL);
     stage_free(stage);
 }
-
-json_t *rules_stage_list(const struct rule_stage *stage)
-{
-    json_t *list = json_array();
-    const char *name;
-    const json_t *document;
-    json_object_foreach (stage->documents, name, document) {
-        struct rule *rule = NULL;
-        bool failed = rule_from_document(document, &rule, NULL) != PLR_OK ||
-                      json_array_append_new(list, rule_to_json(rule));
-        free(rule);
-        if (failed) {
-            json_decref(list);
-            return NULL;
-        }
-    }
-    return list;
-}

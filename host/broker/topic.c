@@ -65,6 +65,13 @@ plr_topic_name topic_name(const struct topic *topic)
     return name;
 }
 
+plr_status topic_name_check(const plr_topic_name *name, plr_error *error)
+{
+    if (plr_topic_name_format(name, NULL, 0) > PLR_NAME_MAX)
+        return plr_fail(error, PLR_E_LIMIT, "a topic's full name may have %d bytes", PLR_NAME_MAX);
+    return PLR_OK;
+}
+
 static bool add_to_tables(struct broker *broker, struct topic *topic)
 {
     HASH_ADD_KEYPTR(hh, broker->topics, topic->name, topic->name_len, topic);
@@ -81,9 +88,8 @@ static bool add_to_tables(struct broker *broker, struct topic *topic)
 plr_status topic_add(struct ns *ns, const plr_topic_name *name, uint64_t id, struct topic **added,
                      plr_error *error)
 {
+    PLR_TRY(topic_name_check(name, error));
     size_t len = plr_topic_name_format(name, NULL, 0);
-    if (len > PLR_NAME_MAX)
-        return plr_fail(error, PLR_E_LIMIT, "a topic's full name may have %d bytes", PLR_NAME_MAX);
     struct topic *topic = calloc(1, sizeof *topic + len + 1);
     if (!topic)
         return plr_fail_memory(error);

@@ -129,6 +129,8 @@ static inline bool topic_is_compacted(const struct topic *topic)
            !topic->partition_count;
 }
 
+/* PLR_E_LIMIT if it is too long for a topic. */
+plr_status topic_name_check(const plr_topic_name *name, plr_error *error);
 /* The topic with this name, or NULL. */
 struct topic *topic_named(const struct broker *broker, const plr_topic_name *name);
 /* The one that a partition of this name belongs to, or would; or NULL. */

@@ -24,8 +24,7 @@ plr_status partitions_check(const struct broker *broker, int64_t count, plr_erro
 static plr_status find_home(const struct broker *broker, const plr_topic_name *name, struct ns **ns,
                             plr_error *error)
 {
-    if (plr_topic_name_format(name, NULL, 0) > PLR_NAME_MAX)
-        return plr_fail(error, PLR_E_LIMIT, "a topic's full name may have %d bytes", PLR_NAME_MAX);
+    PLR_TRY(topic_name_check(name, error));
     *ns = namespace_named(broker, &name->ns);
     if (*ns)
         return PLR_OK;
