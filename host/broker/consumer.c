@@ -163,6 +163,8 @@ static plr_status check_options(const struct actor *actor, const plr_consumer_op
         return plr_fail(error, PLR_E_UNSUPPORTED, "the subscription's type or a flag is unknown");
     if (options->flags & PLR_CONSUME_COMPACTED && shared)
         return plr_fail(error, PLR_E_INVALID, "a shared subscription cannot read compacted");
+    if (options->flags & PLR_CONSUME_UNORDERED && options->type != PLR_KEY_SHARED)
+        return plr_fail(error, PLR_E_INVALID, "only a key-shared subscription can be unordered");
     if (options->flags & PLR_CONSUME_PRIVATE && !actor->plugin)
         return plr_fail(error, PLR_E_INVALID, "only a plugin has private subscriptions");
     if (options->slot_count && options->type != PLR_KEY_SHARED && options->type != PLR_EXCLUSIVE)
@@ -278,11 +280,13 @@ static struct consumer *create(const plr_consumer_options *options)
 static void attach(struct consumer *consumer, struct subscription *subscription,
                    plr_subscription_type type)
 {
-    if (subscription->type != type || !subscription->topic->persistent) {
-        if (!subscription->consumers)
-            dispatch_restart(subscription);
-        subscription->type = type;
-    }
+    bool unordered = consumer->flags & PLR_CONSUME_UNORDERED;
+    if (!subscription->consumers &&
+        (subscription->type != type || subscription->unordered != unordered ||
+         !subscription->topic->persistent))
+        dispatch_restart(subscription);
+    subscription->type = type;
+    subscription->unordered = unordered;
     subscription->linger_until = 0;
     consumer->subscription = subscription;
     consumer->serial = subscription->consumers_seen++;

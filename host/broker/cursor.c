@@ -135,7 +135,7 @@ bool cursor_ack_range(struct cursor *cursor, uint64_t first, uint64_t end)
 uint32_t record_set_count(plr_bytes set, uint32_t records)
 {
     uint32_t count = 0;
-    for (uint32_t i = 0; i < records; i++)
+    for (uint32_t i = 0; i < records && i / 8 < set.len; i++)
         count += record_set_has(set, i);
     return count;
 }

@@ -239,10 +239,9 @@ static bool step_alone(struct run *run)
 static struct pending describe(const struct subscription *subscription, const plr_entry *entry)
 {
     bool by_key = subscription->type == PLR_KEY_SHARED;
-    struct pending item = {
-        .entry = entry->id,
-        .sticky = entry->flags & PLR_ENTRY_KEEP_TOGETHER ||
-                  (by_key && !(subscription->consumers->flags & PLR_CONSUME_UNORDERED))};
+    struct pending item = {.entry = entry->id,
+                           .sticky = entry->flags & PLR_ENTRY_KEEP_TOGETHER ||
+                                     (by_key && !subscription->unordered)};
     if (by_key || item.sticky)
         item.slot = slot_of(subscription->consumers, entry->key);
     return item;

@@ -49,6 +49,7 @@ struct subscription {
     struct consumer *active;    /* for EXCLUSIVE and FAILOVER */
     char *owner;                /* the plugin that it is private to, or NULL */
     plr_subscription_type type;
+    bool unordered; /* as its consumers ask, or last asked */
     bool durable, deleted;
     char *stalled;        /* why delivery waits, if it does; or NULL */
     int64_t linger_until; /* for consumers to come back after a seek; on the steady clock */

@@ -51,6 +51,8 @@ static plr_status topics_each(plr_host *host, plr_conn client, plr_bytes name, u
                               plr_topic_visitor visit, void *context)
 {
     PLR_TRY(CHECK_PHASE(host, PHASE_ANY));
+    if (flags & ~(uint32_t)PLR_LIST_SYSTEM)
+        return plr_fail(host->error, PLR_E_UNSUPPORTED, "a flag for listing topics is unknown");
     struct party party;
     struct ns *ns;
     PLR_TRY(party_find(host, client, &party));

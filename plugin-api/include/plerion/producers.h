@@ -74,7 +74,8 @@ typedef struct plr_producer_service {
      * input while the store is behind, so there is no need to count appends in flight.
      *
      * A refusal here queues nothing and leaves the producer usable: PLR_E_DENIED, PLR_E_NOT_FOUND,
-     * PLR_E_LIMIT (too large), PLR_E_QUOTA, PLR_E_TERMINATED, PLR_E_FENCED.
+     * PLR_E_LIMIT (too large), PLR_E_QUOTA, PLR_E_TERMINATED, PLR_E_FENCED; and
+     * PLR_E_AGAIN, from `open` too, while a backlog quota makes producers wait.
      * A failure in `on_appended` is lasting, so that no entry overtakes a lost one: every later
      * append of this producer fails too. Close it and open another. [active] */
     plr_status (*append)(plr_host *host, plr_producer producer, const plr_append *append);

@@ -305,6 +305,33 @@ TEST(failover_on_a_partition_goes_by_the_order_of_names)
     }
 }
 
+TEST(keys_are_in_order_again_after_unordered_consumers_have_left)
+{
+    struct topic *topic = rig_topic("t");
+    plr_consumer_options options = {.type = PLR_KEY_SHARED,
+                                    .flags = FREELY | PLR_CONSUME_UNORDERED};
+    plr_consumer_options exclusive = {.flags = options.flags};
+    assert_refused(
+        consumer_open(rig.broker, &(struct actor){0}, &exclusive, NULL, NULL, &a.consumer, &error),
+        PLR_E_INVALID, "unordered");
+    taker_open(&a, topic, options);
+    for (uint8_t i = 0; i < 2 * KEYS; i++)
+        rig_append(topic, "=x", (plr_entry){.key = plr_bytes_at(&(uint8_t){i % KEYS}, 1)});
+    rig_settle();
+    taker_close(&a);
+
+    options.flags = DURABLE;
+    taker_open(&a, topic, options);
+    flow(&a, KEYS);
+    rig_settle();
+    assert_int_equal(a.count, KEYS);
+    taker_open(&b, topic, options);
+    flow(&b, KEYS);
+    assert_string_equal(taker_drain(&b), "");
+    taker_close(&a);
+    taker_close(&b);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -323,6 +350,7 @@ int main(void)
         RIG_TEST(an_entry_with_none_of_its_records_wanted_is_done),
         RIG_TEST(record_sets_cannot_swell_a_subscription_without_bound),
         RIG_TEST(failover_on_a_partition_goes_by_the_order_of_names),
+        RIG_TEST(keys_are_in_order_again_after_unordered_consumers_have_left),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
