@@ -33,9 +33,7 @@ def fixture_file(name: str) -> Path:
     return BUILD / "tests" / "fixtures" / f"{name}.so"
 
 
-def wait_until(
-    condition: Callable[[], T], what: str = "", timeout: float = TIMEOUT
-) -> T:
+def wait_until(condition: Callable[[], T], what: str = "", timeout: float = TIMEOUT) -> T:
     """Polls until `condition` gives a true value, and returns that value."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
@@ -62,9 +60,7 @@ def plerion(
         **options,
     )
     assert not SANITIZER_REPORT.search(str(done.stderr)), done.stderr
-    assert status in (None, done.returncode), (
-        f"{args} exited {done.returncode}: {done.stderr}"
-    )
+    assert status in (None, done.returncode), f"{args} exited {done.returncode}: {done.stderr}"
     return done
 
 
@@ -169,9 +165,7 @@ class Host:
                 stderr=log,
                 **self.popen_options,
             )
-        wait_until(
-            lambda: self._count_starts() > starts or process.poll() is not None, "ready"
-        )
+        wait_until(lambda: self._count_starts() > starts or process.poll() is not None, "ready")
         if self._count_starts() == starts:
             raise AssertionError(f"the host exited with {self.wait()}:\n{self.log()}")
         self.listeners()
@@ -196,9 +190,7 @@ class Host:
     def kill(self) -> None:
         self.signal(signal.SIGKILL)
         status = self.wait()
-        assert status == -signal.SIGKILL, (
-            f"the host had exited with {status}:\n{self.log()}"
-        )
+        assert status == -signal.SIGKILL, f"the host had exited with {status}:\n{self.log()}"
 
     def restart(self, kill: bool = False) -> Host:
         if kill:
@@ -241,9 +233,7 @@ class Host:
 
     def reload(self, plugin: str, file: str | Path | None = None, **flags: bool) -> Any:
         """Reloads a plugin, from its own file by default. The flags are force and disconnect."""
-        return self.call(
-            "plugin.reload", plugin=plugin, file=file and str(file), **flags
-        )
+        return self.call("plugin.reload", plugin=plugin, file=file and str(file), **flags)
 
     # Observing
 
@@ -277,9 +267,7 @@ class Host:
 
     def log(self) -> str:
         """All that the host has logged, over every start."""
-        return (
-            self.log_file.read_text(errors="replace") if self.log_file.exists() else ""
-        )
+        return self.log_file.read_text(errors="replace") if self.log_file.exists() else ""
 
     def wait_for_log(self, text: str) -> None:
         wait_until(lambda: text in self.log(), f"the log has {text!r}")
@@ -297,9 +285,7 @@ class Host:
         return self.log().count(" host: ready")
 
     def _write_config(self) -> None:
-        settings: dict[str, object] = {
-            f"{name}.listen": ANY_PORT for name in LISTENING_PLUGINS
-        }
+        settings: dict[str, object] = {f"{name}.listen": ANY_PORT for name in LISTENING_PLUGINS}
         settings["host.plugins"] = ",".join(map(str, self.plugins))
         settings.update(self.settings)
         for section, address in self._kept_addresses.items():
