@@ -40,6 +40,9 @@ endif
 subdir('host')
 subdir('plugins')
 subdir('examples')
+subdir('packaging')
+
+install_subdir('docs', install_dir: get_option('datadir') / 'doc' / 'plerion', strip_directory: true)
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
