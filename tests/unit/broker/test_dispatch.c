@@ -315,7 +315,7 @@ TEST(keys_are_in_order_again_after_unordered_consumers_have_left)
         consumer_open(rig.broker, &(struct actor){0}, &exclusive, NULL, NULL, &a.consumer, &error),
         PLR_E_INVALID, "unordered");
     taker_open(&a, topic, options);
-    for (uint8_t i = 0; i < 2 * KEYS; i++)
+    for (int i = 0; i < 2 * KEYS; i++)
         rig_append(topic, "=x", (plr_entry){.key = plr_bytes_at(&(uint8_t){i % KEYS}, 1)});
     rig_settle();
     taker_close(&a);
