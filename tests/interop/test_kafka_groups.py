@@ -171,6 +171,13 @@ def test_a_group_and_its_offsets_survive_a_kill(host, wire):
     assert member(host).join().generation_id == 2
 
 
+def test_a_member_that_ended_with_the_host_does_not_hold_its_group_for_a_session(host):
+    member(host, session_timeout_ms=600_000, rebalance_timeout_ms=600_000).settle_alone()
+    answer = member(host.restart()).join()
+    assert (answer.generation_id, len(answer.members)) == (2, 1)
+    assert "has fallen silent" in host.log()
+
+
 def test_offsets_survive_retention_idle_deletion_and_an_unloaded_handler(host, wire):
     brief = {"retention_seconds": 1, "ttl_seconds": 1, "idle_delete_seconds": 1}
     host.call("topic.update", topic="t", policies={"idle_delete_seconds": -1})
