@@ -18,7 +18,7 @@ static const plr_rule_match unknown_rule = {.size = sizeof unknown_rule, .owner 
 struct topic *topic_by_id(const struct broker *broker, uint64_t id)
 {
     struct topic *topic;
-    HASH_FIND_BYHASHVALUE(by_id, broker->topics_by_id, &id, sizeof id, (unsigned)id, topic);
+    HASH_FIND(by_id, broker->topics_by_id, &id, sizeof id, topic);
     return topic;
 }
 
@@ -77,9 +77,7 @@ static bool add_to_tables(struct broker *broker, struct topic *topic)
     HASH_ADD_KEYPTR(hh, broker->topics, topic->name, topic->name_len, topic);
     if (!HASH_ADDED(topic, hh))
         return false;
-    /* Ids are consecutive, so they are their own best hash. */
-    HASH_ADD_BYHASHVALUE(by_id, broker->topics_by_id, id, sizeof topic->id, (unsigned)topic->id,
-                         topic);
+    HASH_ADD(by_id, broker->topics_by_id, id, sizeof topic->id, topic);
     if (!HASH_ADDED(topic, by_id))
         HASH_DEL(broker->topics, topic);
     return HASH_ADDED(topic, by_id);
