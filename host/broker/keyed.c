@@ -7,8 +7,6 @@
 
 #include <plerion/parse.h>
 
-#include <stdio.h>
-
 struct keyed_map {
     struct skiplist cells;
     struct fetch *loading;
@@ -167,14 +165,12 @@ plr_status keyed_open(struct broker *broker, const struct actor *actor, plr_byte
 {
     struct ns *home;
     PLR_TRY(namespace_find(broker, ns, &home, error));
-    char text[PLR_NAME_MAX + 2];
-    snprintf(text, sizeof text, "persistent://%s/%s", home->name, local);
+    char text[PLR_NAME_MAX + 1];
+    PLR_TRY(plr_topic_name_join(ns, plr_bytes_of(local), true, text, error));
 
     plr_topic_name name;
     plr_rule_match rule = {.size = sizeof rule};
     PLR_TRY(plr_topic_name_parse(plr_bytes_of(text), &name, error));
-    if (name.ns.cluster.len != home->parts.cluster.len)
-        return plr_fail(error, PLR_E_INVALID, "a local name in %s may have no slash", home->name);
     if (!rules_match(broker, &name, &rule) || rule.storage != PLR_STORAGE_COMPACTED)
         return refuse_topic(text, error);
 

@@ -8,11 +8,8 @@
 
 struct ns *namespace_named(const struct broker *broker, const plr_namespace_name *name)
 {
-    char text[PLR_NAME_MAX + 1];
-    size_t len = plr_namespace_name_format(name, text, sizeof text);
-    struct ns *ns = NULL;
-    if (len < sizeof text)
-        HASH_FIND(hh, broker->namespaces, text, len, ns);
+    struct ns *ns;
+    HASH_FIND(hh, broker->namespaces, name->text.data, name->text.len, ns);
     return ns;
 }
 
@@ -46,13 +43,13 @@ void namespace_drop(struct ns *ns)
 static plr_status add(struct broker *broker, const plr_namespace_name *name, struct ns **added,
                       plr_error *error)
 {
-    size_t len = plr_namespace_name_format(name, NULL, 0);
+    size_t len = name->text.len;
     if (len > PLR_NAME_MAX)
         return plr_fail(error, PLR_E_LIMIT, "a namespace's name may have %d bytes", PLR_NAME_MAX);
     struct ns *ns = calloc(1, sizeof *ns + len + 1);
     if (!ns)
         return plr_fail_memory(error);
-    plr_namespace_name_format(name, ns->name, len + 1);
+    memcpy(ns->name, name->text.data, len);
     plr_namespace_name_parse(plr_bytes_at(ns->name, len), &ns->parts, NULL);
     ns->broker = broker;
     ns->references = 1;

@@ -176,8 +176,8 @@ size_t rules_count(const struct broker *broker, const char *owner)
     return tally.rules;
 }
 
-plr_status rules_for_topic(const plr_topic_name *name, const plr_rule *behaviour,
-                           char scope[static PLR_NAME_MAX + 1], plr_rule *rule, plr_error *error)
+plr_status rules_for_topic(const plr_topic_name *name, const plr_rule *behaviour, plr_rule *rule,
+                           plr_error *error)
 {
     if (!name)
         return plr_fail(error, PLR_E_INVALID, "the topic's name is missing");
@@ -185,9 +185,9 @@ plr_status rules_for_topic(const plr_topic_name *name, const plr_rule *behaviour
     if (rule->text.len || rule->scope.len || rule->match != PLR_MATCH_FULL_QUALITY)
         return plr_fail(error, PLR_E_INVALID,
                         "a rule for one topic takes its text, match and scope from the name");
-    if (plr_namespace_name_format(&name->ns, scope, PLR_NAME_MAX + 1) > PLR_NAME_MAX)
+    if (name->ns.text.len > PLR_NAME_MAX)
         return plr_fail(error, PLR_E_INVALID, "a rule's scope may have %d bytes", PLR_NAME_MAX);
     rule->text = name->base;
-    rule->scope = plr_bytes_of(scope);
+    rule->scope = name->ns.text;
     return PLR_OK;
 }

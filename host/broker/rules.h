@@ -68,9 +68,9 @@ void rules_owner_unloaded(struct broker *broker, const char *owner);
 /* How many rules it has, dormant ones included. */
 size_t rules_count(const struct broker *broker, const char *owner);
 
-/* The rule that `add_topic` stands for. It points into `name` and `scope`. */
-plr_status rules_for_topic(const plr_topic_name *name, const plr_rule *behaviour,
-                           char scope[static PLR_NAME_MAX + 1], plr_rule *rule, plr_error *error);
+/* The rule that `add_topic` stands for. It points into `name`. */
+plr_status rules_for_topic(const plr_topic_name *name, const plr_rule *behaviour, plr_rule *rule,
+                           plr_error *error);
 
 /* For the operator. In JSON a rule has these keys, of which only "text" is needed:
  *

@@ -103,11 +103,9 @@ json_t *rules_list(const struct broker *broker)
 /* Shown as the empty prefix, in that namespace. */
 static json_t *system_namespace_to_json(const plr_namespace_name *ns)
 {
-    char scope[PLR_NAME_MAX + 1];
-    plr_namespace_name_format(ns, scope, sizeof scope);
     struct rule rule = {
         .match.owner = RULES_HOST,
-        .spec = {.match = PLR_MATCH_PREFIX, .text = plr_bytes_of(""), .scope = plr_bytes_of(scope)},
+        .spec = {.match = PLR_MATCH_PREFIX, .text = plr_bytes_of(""), .scope = ns->text},
     };
     return rule_to_json(&rule);
 }

@@ -28,9 +28,8 @@ static plr_status find_home(const struct broker *broker, const plr_topic_name *n
     *ns = namespace_named(broker, &name->ns);
     if (*ns)
         return PLR_OK;
-    char text[PLR_NAME_MAX + 1];
-    plr_namespace_name_format(&name->ns, text, sizeof text);
-    return plr_fail(error, PLR_E_NOT_FOUND, "there is no namespace named %s", text);
+    return plr_fail(error, PLR_E_NOT_FOUND, "there is no namespace named %.*s",
+                    PLR_PRINT(name->ns.text));
 }
 
 static plr_status refuse_missing(plr_bytes name, const char *why, plr_error *error)

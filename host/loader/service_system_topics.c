@@ -20,9 +20,8 @@ static plr_status system_topics_add_topic(plr_host *host, const plr_topic_name *
 {
     if (behaviour)
         PLR_TRY(sized_check(behaviour, sizeof *behaviour, "plr_rule", host->error));
-    char scope[PLR_NAME_MAX + 1];
     plr_rule rule;
-    PLR_TRY(rules_for_topic(name, behaviour, scope, &rule, host->error));
+    PLR_TRY(rules_for_topic(name, behaviour, &rule, host->error));
     return system_topics_add(host, &rule);
 }
 
@@ -53,5 +52,5 @@ const plr_name_service name_service = {
     .parse_topic = plr_topic_name_parse,
     .parse_namespace = plr_namespace_name_parse,
     .format_topic = plr_topic_name_format,
-    .format_namespace = plr_namespace_name_format,
+    .join = plr_topic_name_join,
 };

@@ -55,6 +55,8 @@ static struct fault read_namespace(const plr_bytes *parts, size_t count, plr_nam
     name->tenant = parts[0];
     name->cluster = old_style ? parts[1] : LITERAL("");
     name->local = parts[count - 1];
+    size_t len = name->tenant.len + (old_style ? 1 + name->cluster.len : 0) + 1 + name->local.len;
+    name->text = plr_bytes_at(name->tenant.data, len);
     name->global = !old_style || (name->cluster.len == LITERAL("global").len &&
                                   starts_with_any_case(name->cluster, LITERAL("global")));
 
@@ -86,7 +88,13 @@ static const char *read_local(plr_bytes local, plr_topic_name *name)
 static struct fault read_topic(const plr_bytes *parts, size_t count, plr_topic_name *name)
 {
     if (count == 1) {
-        name->ns = (plr_namespace_name){LITERAL("public"), LITERAL(""), LITERAL("default"), true};
+        name->ns = (plr_namespace_name){
+            .text = LITERAL("public/default"),
+            .tenant = LITERAL("public"),
+            .cluster = LITERAL(""),
+            .local = LITERAL("default"),
+            .global = true,
+        };
     } else {
         struct fault fault = read_namespace(parts, count - 1, &name->ns);
         if (fault.problem)
@@ -164,27 +172,26 @@ static size_t append(char *out, size_t capacity, size_t len, plr_bytes piece)
     return len + piece.len;
 }
 
-static size_t append_namespace(char *out, size_t capacity, size_t len,
-                               const plr_namespace_name *name)
-{
-    len = append(out, capacity, len, name->tenant);
-    if (name->cluster.len) {
-        len = append(out, capacity, len, LITERAL("/"));
-        len = append(out, capacity, len, name->cluster);
-    }
-    len = append(out, capacity, len, LITERAL("/"));
-    return append(out, capacity, len, name->local);
-}
-
 size_t plr_topic_name_format(const plr_topic_name *name, char *out, size_t capacity)
 {
     size_t len = append(out, capacity, 0, name->persistent ? PERSISTENT : NON_PERSISTENT);
-    len = append_namespace(out, capacity, len, &name->ns);
+    len = append(out, capacity, len, name->ns.text);
     len = append(out, capacity, len, LITERAL("/"));
     return append(out, capacity, len, name->local);
 }
 
-size_t plr_namespace_name_format(const plr_namespace_name *name, char *out, size_t capacity)
+plr_status plr_topic_name_join(plr_bytes ns, plr_bytes local, bool persistent,
+                               char out[PLR_NAME_MAX + 1], plr_error *error)
 {
-    return append_namespace(out, capacity, 0, name);
+    plr_topic_name name = {.persistent = persistent};
+    PLR_TRY(plr_namespace_name_parse(ns, &name.ns, error));
+    const char *problem = read_local(local, &name);
+    if (!problem && !name.ns.cluster.len && memchr(local.data, '/', local.len))
+        problem = "has a slash";
+    if (problem)
+        return plr_fail(error, PLR_E_INVALID, "the local name %s %s", name_quote(local).text,
+                        problem);
+    if (plr_topic_name_format(&name, out, PLR_NAME_MAX + 1) > PLR_NAME_MAX)
+        return plr_fail(error, PLR_E_LIMIT, "a topic's full name may have %d bytes", PLR_NAME_MAX);
+    return PLR_OK;
 }

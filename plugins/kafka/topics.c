@@ -36,25 +36,20 @@ static enum error_code refuse_name(const struct client *client, const char *why)
     return topic_error(plr_fail(client->host->error, PLR_E_INVALID, "%s", why));
 }
 
-static char *append(char *at, plr_bytes bytes)
-{
-    return mempcpy(at, bytes.data, bytes.len);
-}
-
 enum error_code topic_expand(const struct client *client, plr_bytes name, struct full_name *full)
 {
-    plr_bytes scheme = plr_bytes_of("persistent://"), ns = client_ns(client);
-    bool bare = !memchr(name.data, '/', name.len);
-    size_t len = bare ? scheme.len + ns.len + 1 + name.len : name.len;
-    if (len > PLR_NAME_MAX)
+    const plr_host *host = client->host;
+    if (name.len > PLR_NAME_MAX)
         return refuse_name(client, "the topic's name is too long");
     if (!plr_bytes_are_utf8(name))
         return refuse_name(client, "the topic's name is not UTF-8");
-    if (bare)
-        append(append(append(append(full->space, scheme), ns), plr_bytes_of("/")), name);
-    full->bytes = bare ? plr_bytes_at(full->space, len) : name;
+    bool bare = !memchr(name.data, '/', name.len);
+    if (bare &&
+        host->names->join(client_ns(client), name, true, full->space, host->error) != PLR_OK)
+        return INVALID_TOPIC;
+    full->bytes = bare ? plr_bytes_of(full->space) : name;
 
-    if (client->host->names->parse_topic(full->bytes, &full->parts, client->host->error) != PLR_OK)
+    if (host->names->parse_topic(full->bytes, &full->parts, host->error) != PLR_OK)
         return INVALID_TOPIC;
     if (!full->parts.persistent)
         return refuse_name(client, "a non-persistent topic has no offsets to read from");

@@ -135,7 +135,7 @@ static void on_topic_change(struct handler *handler, const plr_change *change)
     plr_topic_info topic = {.size = sizeof topic};
     if (host->names->parse_topic(change->name, &name, NULL) != PLR_OK)
         return;
-    plr_bytes ns = namespace_of(&name);
+    plr_bytes ns = name.ns.text;
 
     if (change->kind == PLR_TOPIC_CHANGED) {
         handler->policy_changes++;

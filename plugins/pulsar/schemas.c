@@ -91,7 +91,7 @@ static plr_status subject_of(struct handler *handler, plr_topic_name name, struc
     snprintf(key, key_size, "%c%.*s", name.persistent ? 'p' : 'n', PLR_PRINT(name.base));
     PLR_TRY(host->names->parse_topic(plr_bytes_of(full), &name, host->error));
 
-    *subject = (struct subject){handler, namespace_of(&name), plr_bytes_at(key, key_size), {0}};
+    *subject = (struct subject){handler, name.ns.text, plr_bytes_at(key, key_size), {0}};
     if (host->topics->open(host, PLR_SELF, plr_bytes_of(full), 0, &subject->topic) != PLR_OK)
         subject->topic.id = 0;
     return PLR_OK;

@@ -7,13 +7,6 @@
 
 enum { SCHEMA_VERSION_SIZE = 8 };
 
-/* The namespace's part of a name that was parsed from its full form. */
-static inline plr_bytes namespace_of(const plr_topic_name *name)
-{
-    const uint8_t *start = name->ns.tenant.data;
-    return plr_bytes_at(start, (size_t)(name->ns.local.data + name->ns.local.len - start));
-}
-
 /* schemas.c: storage */
 
 /* Whose schemas are meant. The bytes are in the arena. */

@@ -127,11 +127,8 @@ static void forget_topic(struct replicator *self, const plr_change *change)
     }
 
     plr_topic_name name;
-    char ns[PLR_NAME_MAX + 1];
-    if (host->names->parse_topic(change->name, &name, NULL) != PLR_OK)
-        return;
-    host->names->format_namespace(&name.ns, ns, sizeof ns);
-    ledgers_sweep(host, plr_bytes_of(ns), change->topic);
+    if (host->names->parse_topic(change->name, &name, NULL) == PLR_OK)
+        ledgers_sweep(host, name.ns.text, change->topic);
 }
 
 static void on_change(void *state, const plr_change *change)

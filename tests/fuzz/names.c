@@ -38,18 +38,12 @@ static void check_topic(plr_bytes text)
 
 static void check_namespace(plr_bytes text)
 {
-    plr_namespace_name name, again;
+    plr_namespace_name name;
     plr_error error;
     if (is_refused(plr_namespace_name_parse(text, &name, &error), &error))
         return;
 
-    char cut[2];
-    size_t len = plr_namespace_name_format(&name, cut, sizeof cut);
-    char *full = malloc(len + 1);
-    plr_namespace_name_format(&name, full, len + 1);
-    plr_status status = plr_namespace_name_parse(plr_bytes_of(full), &again, NULL);
-    assert(status == PLR_OK && same_namespace(&name, &again));
-    free(full);
+    assert(plr_bytes_equal(name.text, text));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -94,9 +94,7 @@ static void check_namespace(plr_registry *registry, char **row)
     assert_flag(row[INPUT], "valid", valid, row[VALID]);
     if (!valid)
         return;
-    char text[TEXT_MAX];
-    assert_int_equal(plr_namespace_name_format(&name.ns, text, sizeof text), strlen(row[FULL]));
-    assert_string_equal(text, row[FULL]);
+    assert_text(name.ns.text, row[FULL]);
     assert_text(name.ns.tenant, row[TENANT]);
     assert_text(name.ns.cluster, row[CLUSTER]);
     assert_text(name.ns.local, row[NS]);
@@ -212,6 +210,26 @@ TEST(formatting_cuts_as_snprintf_does)
     }
 }
 
+TEST(a_joined_name_stays_in_its_namespace)
+{
+    char full[PLR_NAME_MAX + 1], longest[PLR_NAME_MAX];
+    assert_ok(plr_topic_name_join(LITERAL("acme/shop"), LITERAL("t"), false, full, &error));
+    assert_string_equal(full, "non-persistent://acme/shop/t");
+    assert_ok(plr_topic_name_join(LITERAL("acme/west/shop"), LITERAL("a/b"), true, full, &error));
+    assert_string_equal(full, "persistent://acme/west/shop/a/b");
+
+    static const char *const bad[][2] = {{"acme/shop", "a/b"}, {"acme", "shop/t"}, {"a/b", NULL}};
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        assert_int_equal(
+            plr_topic_name_join(plr_bytes_of(bad[i][0]), plr_bytes_of(bad[i][1]), true, full, NULL),
+            PLR_E_INVALID);
+
+    plr_bytes local = plr_bytes_at(memset(longest, 'x', sizeof longest),
+                                   PLR_NAME_MAX - strlen("persistent://a/b/"));
+    assert_ok(plr_topic_name_join(LITERAL("a/b"), local, true, full, &error));
+    assert_int_equal(plr_topic_name_join(LITERAL("a/bc"), local, true, full, NULL), PLR_E_LIMIT);
+}
+
 int main(int argc, char **argv)
 {
     vector_dir = argv[argc - 1];
@@ -223,6 +241,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_long_refused_name_leaves_room_for_the_reason),
         cmocka_unit_test(names_that_pulsar_misreads_are_ordinary_topics),
         cmocka_unit_test(formatting_cuts_as_snprintf_does),
+        cmocka_unit_test(a_joined_name_stays_in_its_namespace),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
