@@ -116,10 +116,16 @@ plr_status generation_save(struct generation *generation, plr_writer *saved, plr
 plr_status generation_restore(struct generation *generation, uint32_t version, plr_bytes saved,
                               plr_error *error)
 {
+    uint32_t own_version = generation->code.plugin.state_version;
+    uint32_t oldest = generation->code.plugin.oldest_state_version;
+    if (version > own_version || version < (oldest ? oldest : own_version))
+        return plr_fail(error, PLR_E_UNSUPPORTED,
+                        "from state version %u to %u: the new build does not migrate it", version,
+                        own_version);
+
     plr_status status;
     ASK_PLUGIN(generation, "restore", status,
                generation->code.plugin.restore(generation->state, version, saved));
-    uint32_t own_version = generation->code.plugin.state_version;
     if (status != PLR_OK && version != own_version)
         return plr_fail(error, status, "from state version %u to %u: %s", version, own_version,
                         generation->error.reason);

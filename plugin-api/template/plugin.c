@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-enum { STATE_VERSION = 1 };
-
 struct handler {
     plr_host *host;
     LIST_HEAD(, client) clients;
@@ -95,10 +93,9 @@ static plr_status save(void *state, plr_writer *out)
 /* Handles stay valid, but their data slots are this build's to fill. */
 static plr_status restore(void *state, uint32_t version, plr_bytes saved)
 {
+    (void)version;
     struct handler *handler = state;
     plr_host *host = handler->host;
-    if (version != STATE_VERSION)
-        return plr_fail(host->error, PLR_E_UNSUPPORTED, "unknown state version %u", version);
 
     for (plr_reader in = plr_reader_of(saved); in.rest.len;) {
         struct client *client = add_client(handler);
@@ -149,7 +146,7 @@ static const plr_plugin plugin = {
     .version = VERSION,
     .init = init,
     .destroy = destroy,
-    .state_version = STATE_VERSION,
+    .state_version = 1,
     .save = save,
     .restore = restore,
     .conns = &conn_events,

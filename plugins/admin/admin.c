@@ -9,7 +9,7 @@
 #include <strings.h>
 #include <utlist.h>
 
-enum { IDLE_MS = 120 * 1000, STATE_VERSION = 1 };
+enum { IDLE_MS = 120 * 1000 };
 
 struct admin {
     plr_host *host;
@@ -238,9 +238,8 @@ static plr_status save(void *state, plr_writer *out)
 
 static plr_status restore(void *state, uint32_t version, plr_bytes saved)
 {
+    (void)version;
     plr_host *host = ((struct admin *)state)->host;
-    if (version != STATE_VERSION)
-        return plr_fail(host->error, PLR_E_UNSUPPORTED, "unknown state version %u", version);
 
     for (plr_reader in = plr_reader_of(saved); in.rest.len;) {
         struct client *client = add_client(state);
@@ -306,7 +305,7 @@ static const plr_plugin plugin = {
     .version = PLERION_VERSION,
     .init = init,
     .destroy = destroy,
-    .state_version = STATE_VERSION,
+    .state_version = 1,
     .save = save,
     .restore = restore,
     .conns = &conn_events,

@@ -17,7 +17,7 @@
 
 #define KV_TOPIC "__example_kv"
 
-enum { LINE_MAX_BYTES = 64 * 1024, STATE_VERSION = 1 };
+enum { LINE_MAX_BYTES = 64 * 1024 };
 
 struct example {
     plr_host *host;
@@ -205,9 +205,8 @@ static plr_status save(void *state, plr_writer *out)
 /* Handles stay valid, but their data slots are this generation's to fill. */
 static plr_status restore(void *state, uint32_t version, plr_bytes saved)
 {
+    (void)version;
     plr_host *host = ((struct example *)state)->host;
-    if (version != STATE_VERSION)
-        return plr_fail(host->error, PLR_E_UNSUPPORTED, "unknown state version %u", version);
 
     for (plr_reader in = plr_reader_of(saved); in.rest.len;) {
         struct client *client = add_client(state);
@@ -264,7 +263,7 @@ static const plr_plugin plugin = {
     .version = PLERION_VERSION,
     .init = init,
     .destroy = destroy,
-    .state_version = STATE_VERSION,
+    .state_version = 1,
     .save = save,
     .restore = restore,
     .conns = &conn_events,

@@ -12,7 +12,7 @@
 #define DEFAULT_ADDRESS "127.0.0.1:9092"
 #define DEFAULT_NAMESPACE "public/default"
 
-enum { STATE_VERSION = 1, MIB = 1024 * 1024, DAY = 24 * 60 * 60, MAX_SWEEP_SECONDS = 600 };
+enum { MIB = 1024 * 1024, DAY = 24 * 60 * 60, MAX_SWEEP_SECONDS = 600 };
 
 struct number_setting {
     const char *key;
@@ -176,11 +176,9 @@ static plr_status save(void *state, plr_writer *out)
 
 static plr_status restore(void *state, uint32_t version, plr_bytes saved)
 {
+    (void)version;
     struct handler *handler = state;
     plr_error *error = handler->host->error;
-    if (version != STATE_VERSION)
-        return plr_fail(error, PLR_E_UNSUPPORTED, "state version %u is from a later build",
-                        version);
 
     plr_reader in = plr_reader_of(saved);
     PLR_TRY(plr_struct_restore(&in, handler_fields, handler, error));
@@ -297,7 +295,7 @@ static const plr_plugin plugin = {
     .init = init,
     .destroy = destroy,
     .start = start,
-    .state_version = STATE_VERSION,
+    .state_version = 1,
     .save = save,
     .restore = restore,
     .conns = &client_conn_events,

@@ -182,9 +182,8 @@ static plr_status restore_item(struct mqtt *mqtt, plr_reader *in, struct place *
 
 plr_status handover_restore(void *state, uint32_t version, plr_bytes saved)
 {
+    (void)version;
     struct mqtt *mqtt = state;
-    if (version != HANDOVER_VERSION)
-        return plr_fail(mqtt->host->error, PLR_E_UNSUPPORTED, "unknown state version %u", version);
 
     plr_reader in = plr_reader_of(saved);
     PLR_TRY(plr_struct_restore(&in, mqtt_fields, mqtt, mqtt->host->error));

@@ -142,10 +142,8 @@ static plr_status restore_item(struct handler *handler, plr_reader *in)
 
 plr_status handover_restore(void *state, uint32_t version, plr_bytes saved)
 {
+    (void)version;
     struct handler *handler = state;
-    if (version != HANDOVER_VERSION)
-        return plr_fail(handler->host->error, PLR_E_UNSUPPORTED, "unknown state version %u",
-                        version);
     plr_reader in = plr_reader_of(saved);
     PLR_TRY(fill(handler->host, &in, handler_fields, handler));
     while (in.rest.len)

@@ -134,9 +134,8 @@ static plr_status restore_remote(plr_reader *in, struct replicator *self)
 
 plr_status handover_restore(void *state, uint32_t version, plr_bytes saved)
 {
+    (void)version;
     struct replicator *self = state;
-    if (version != HANDOVER_VERSION)
-        return plr_fail(self->host->error, PLR_E_UNSUPPORTED, "unknown state version %u", version);
     plr_reader in = plr_reader_of(saved);
     PLR_TRY(plr_struct_restore(&in, replicator_fields, self, self->host->error));
     while (in.rest.len)

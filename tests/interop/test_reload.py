@@ -103,7 +103,7 @@ def test_a_new_state_version_is_migrated(host, client):
             assert client.ask("count") == count
             host.reload("probe", build("migrates"))
             traffic.flow()
-        with pytest.raises(Refused, match="restore: from state version 2 to 1: unknown state"):
+        with pytest.raises(Refused, match="restore: from state version 2 to 1: the new build"):
             host.reload("probe", build("one"))
         assert client.ask("count") == "4"
 

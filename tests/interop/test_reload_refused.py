@@ -58,7 +58,7 @@ def assert_refused(host, file, step, cause, *options):
         ("init-fails-silently", "init", "it failed with 'io', and gave no reason"),
         ("init-acts", "init", "topics_open is not legal in init"),
         ("rule-conflicts", "init", "__other_more_.*other"),
-        ("unknown-state", "restore", "from state version 1 to 2: unknown state version 1"),
+        ("unknown-state", "restore", "from state version 1 to 2: the new build does not migrate"),
         ("restore-fails", "restore", "the saved state is cut short"),
         ("restore-acts", "restore", "conns_send is not legal in save, restore"),
     ],

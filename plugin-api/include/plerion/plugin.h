@@ -119,9 +119,11 @@ typedef struct plr_plugin {
      * --disconnect, which closes the plugin's connections.
      *
      * `save` writes to `out`, changing nothing: the reload may yet fail. `restore` gets those
-     * bytes and the `state_version` of the build that wrote them, and fails with
-     * PLR_E_UNSUPPORTED for one that it cannot migrate. The bytes never leave the process. */
+     * bytes, which never leave the process, and the `state_version` of the build that wrote them.
+     * The host refuses a reload from any other version than this build's, unless `restore` is
+     * said to migrate those from `oldest_state_version` up. */
     uint32_t state_version;
+    uint32_t oldest_state_version; /* zero migrates none */
     plr_status (*save)(void *state, plr_writer *out);
     plr_status (*restore)(void *state, uint32_t version, plr_bytes saved);
 
