@@ -15,7 +15,7 @@ struct job {
     struct generation *generation; /* whose code does the work */
     uint64_t life;
     uint64_t tag;
-    plr_status status;
+    plr_error outcome;
     plr_writer output;
     size_t input_len;
     uint8_t input[];
@@ -90,11 +90,15 @@ static void do_job(void *context)
     const struct generation *generation = job->generation;
     pthread_key_t working_for = generation->loader->activity.worker;
     pthread_setspecific(working_for, generation->code.name);
-    job->status = generation->code.tasks.work(job->tag, plr_bytes_at(job->input, job->input_len),
-                                              &job->output);
+    plr_status status = generation->code.tasks.work(
+        job->tag, plr_bytes_at(job->input, job->input_len), &job->output, &job->outcome);
     pthread_setspecific(working_for, NULL);
-    if (job->status == PLR_OK && job->output.failed)
-        job->status = PLR_E_NO_MEMORY;
+    if (status == PLR_OK && job->output.failed)
+        plr_fail_memory(&job->outcome);
+    else if (status == PLR_OK)
+        job->outcome = (plr_error){0};
+    else if (status != job->outcome.status)
+        plr_fail(&job->outcome, status, "%s", plr_status_name(status));
 }
 
 static void finish_job(void *context)
@@ -102,8 +106,15 @@ static void finish_job(void *context)
     struct job *job = context;
     struct generation *generation = job->generation;
     struct plugin *plugin = plugin_find(generation->loader, generation->code.name);
+    plr_work_result result = {
+        .size = sizeof result,
+        .status = job->outcome.status,
+        .reason = job->outcome.reason,
+        .tag = job->tag,
+        .output = job->outcome.status == PLR_OK ? plr_writer_bytes(&job->output) : PLR_NULL_BYTES,
+    };
     if (plugin && plugin->life == job->life)
-        NOTIFY(plugin, tasks.on_work_done, job->tag, job->status, plr_writer_bytes(&job->output));
+        NOTIFY(plugin, tasks.on_work_done, &result);
     plr_writer_free(&job->output);
     free(job);
     generation_end_job(generation);

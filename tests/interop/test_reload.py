@@ -85,6 +85,8 @@ def test_a_job_keeps_its_code_until_it_ends(host, client, tmp_path):
     assert len(mapped_copies(host)) == 2
     (tmp_path / "gate").touch()
     assert client.read() == "job ok: done by one, heard by two"
+    assert client.ask("work gate") == "ok"
+    assert client.read() == "job invalid: the path is relative"
     wait_until(lambda: len(mapped_copies(host)) == 1, "the old code is unmapped")
 
 

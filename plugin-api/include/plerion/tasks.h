@@ -15,6 +15,14 @@ typedef struct plr_timer_options {
     void *data;
 } plr_timer_options;
 
+typedef struct plr_work_result {
+    uint32_t size;
+    plr_status status;
+    const char *reason;
+    uint64_t tag;
+    plr_bytes output; /* on success */
+} plr_work_result;
+
 typedef struct plr_task_service {
     uint32_t size;
 
@@ -31,7 +39,7 @@ typedef struct plr_task_service {
 
     /* Runs `work` on a copy of `input`, on another thread; `on_work_done` follows. A reload does
      * not wait for it: the old code finishes the job, and the new generation gets the output.
-     * [active] */
+     * After an unload the output is dropped. [active] */
     plr_status (*start_work)(plr_host *host, uint64_t tag, plr_bytes input);
 } plr_task_service;
 
@@ -40,10 +48,11 @@ typedef struct plr_task_events {
 
     void (*on_timer)(void *state, plr_timer timer, void *data, uint64_t tag);
 
-    /* May block. It gets no state, since that may be destroyed while it runs. [worker thread] */
-    plr_status (*work)(uint64_t tag, plr_bytes input, plr_writer *output);
+    /* May block. It gets no state, since that may be destroyed while it runs, and several may run
+     * at once. The host notices if `out` fails. [worker thread] */
+    plr_status (*work)(uint64_t tag, plr_bytes input, plr_writer *out, plr_error *error);
 
-    void (*on_work_done)(void *state, uint64_t tag, plr_status status, plr_bytes output);
+    void (*on_work_done)(void *state, const plr_work_result *result);
 } plr_task_events;
 
 PLR_END_DECLS
