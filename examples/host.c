@@ -43,7 +43,6 @@ int main(int argc, const char **argv)
         .data_dir = argv[1],
         .plugin_dir = argv[2],
         .assignments = argv + 2,
-        .assignment_count = (size_t)argc - 2,
         .log = write_log,
         .log_context = stderr,
     };

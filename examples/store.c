@@ -74,12 +74,12 @@ static void on_signal(int number)
 
 int main(int argc, const char **argv)
 {
+    (void)argc;
     struct rationed store = {.bytes_left = 4096};
     plr_server_options options = {
         .size = sizeof options,
         .store = {&rationed_ops, &store},
         .assignments = argv + 1,
-        .assignment_count = (size_t)argc - 1,
     };
     plr_error error;
     if (plr_store_open_memory(&store.memory, &error) != PLR_OK ||

@@ -50,9 +50,9 @@ static plr_status run_open(struct run *run, plr_error *error)
 {
     const struct inspection *inspection = run->inspection;
     begin_step(run->inspection, "being loaded");
-    PLR_TRY(plr_kit_open(
-        PLR_OPTIONS(plr_kit_options, .plugin = inspection->file, .settings = inspection->settings),
-        &run->kit, error));
+    PLR_TRY(plr_kit_open(PLR_OPTIONS(plr_kit_options, .plugin = inspection->file,
+                                     .assignments = inspection->settings),
+                         &run->kit, error));
     return read_row(run, error);
 }
 

@@ -125,14 +125,14 @@ static plr_status open_server(const struct invocation *invocation, plr_server **
     const char **assignments = list_to_texts(set);
     if (!assignments)
         return plr_fail_memory(error);
-    plr_status status = plr_server_open(
-        PLR_OPTIONS(plr_server_options,
-                    .settings_file = argument_text(invocation->arguments, "config"),
-                    .assignments = assignments, .assignment_count = json_array_size(set),
-                    .data_dir = invocation->data_dir, .control_socket = true,
-                    .watch_plugins = argument_flag(invocation->arguments, "watch"),
-                    .log = write_log, .log_context = (void *)invocation),
-        server, error);
+    plr_status status =
+        plr_server_open(PLR_OPTIONS(plr_server_options,
+                                    .settings_file = argument_text(invocation->arguments, "config"),
+                                    .assignments = assignments, .data_dir = invocation->data_dir,
+                                    .control_socket = true,
+                                    .watch_plugins = argument_flag(invocation->arguments, "watch"),
+                                    .log = write_log, .log_context = (void *)invocation),
+                        server, error);
     free(assignments);
     return status;
 }

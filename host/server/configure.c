@@ -45,10 +45,13 @@ plr_status configure_start(plr_server *server, const plr_server_options *options
 {
     if (options->settings_file && !(server->settings_file = strdup(options->settings_file)))
         return plr_fail_memory(error);
-    server->assignments = calloc(options->assignment_count + 1, sizeof *server->assignments);
+    size_t count = 0;
+    while (options->assignments && options->assignments[count])
+        count++;
+    server->assignments = calloc(count + 1, sizeof *server->assignments);
     if (!server->assignments)
         return plr_fail_memory(error);
-    server->assignment_count = options->assignment_count;
+    server->assignment_count = count;
     for (size_t i = 0; i < server->assignment_count; i++)
         if (!(server->assignments[i] = strdup(options->assignments[i])))
             return plr_fail_memory(error);

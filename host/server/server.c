@@ -113,6 +113,9 @@ static plr_status assemble(plr_server *server, const plr_server_options *options
         return plr_fail(error, PLR_E_INVALID,
                         "the disk store and the control socket need a data_dir");
 
+    if (options->store.ops && options->store.ops->size != sizeof(plr_store_ops))
+        return plr_fail(error, PLR_E_INVALID, "the store's size is unset, or a later release's");
+
     PLR_TRY(configure_start(server, options, error));
     PLR_TRY(open_net(server, in_memory, error));
     PLR_TRY(open_broker(server, options->data_dir, own_store, error));

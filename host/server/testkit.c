@@ -53,19 +53,18 @@ plr_status plr_kit_unload(plr_kit *kit, const char *name, plr_error *error)
 static plr_status open_server(plr_kit *kit, const plr_kit_options *options, plr_error *error)
 {
     size_t count = 0;
-    while (options->settings && options->settings[count])
+    while (options->assignments && options->assignments[count])
         count++;
-    const char **assignments = malloc((count + 1) * sizeof *assignments);
+    const char **assignments = calloc(count + 2, sizeof *assignments);
     if (!assignments)
         return plr_fail_memory(error);
     assignments[0] = "host.plugins=";
     for (size_t i = 0; i < count; i++)
-        assignments[i + 1] = options->settings[i];
+        assignments[i + 1] = options->assignments[i];
 
     plr_server_options server = {
         .size = sizeof server,
         .assignments = assignments,
-        .assignment_count = count + 1,
         .log = options->log,
         .log_context = options->log_context,
     };

@@ -31,7 +31,7 @@ static plr_kit_client *new_client(void)
 
 static plr_kit_client *open_kit(const char *const *settings)
 {
-    assert_ok(plr_kit_open(PLR_OPTIONS(plr_kit_options, .plugin = example, .settings = settings),
+    assert_ok(plr_kit_open(PLR_OPTIONS(plr_kit_options, .plugin = example, .assignments = settings),
                            &kit, &error));
     return new_client();
 }
@@ -108,7 +108,7 @@ TEST(a_stalled_client_is_held_back_and_loses_nothing)
 TEST(a_failed_open_says_why)
 {
     const char *settings[] = {"example.lisen=off", NULL};
-    plr_kit_options options = {.size = sizeof options, .plugin = example, .settings = settings};
+    plr_kit_options options = {.size = sizeof options, .plugin = example, .assignments = settings};
     assert_refused(plr_kit_open(&options, &kit, &error), PLR_E_INVALID, "example.lisen");
 }
 

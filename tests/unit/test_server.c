@@ -24,10 +24,8 @@ static char load_example[PLR_NAME_MAX];
 
 static plr_status open_server(const char *assignment, plr_server **server, plr_error *error)
 {
-    const char *assignments[] = {"example.listen=127.0.0.1:0", "host.plugins=", assignment};
-    plr_server_options options = {.size = sizeof options,
-                                  .assignments = assignments,
-                                  .assignment_count = COUNT_OF(assignments)};
+    const char *assignments[] = {"example.listen=127.0.0.1:0", "host.plugins=", assignment, NULL};
+    plr_server_options options = {.size = sizeof options, .assignments = assignments};
     PLR_TRY(plr_store_open_memory(&options.store, error));
     return plr_server_open(&options, server, error);
 }
@@ -164,10 +162,24 @@ TEST(a_failed_open_says_why)
                    "size");
 }
 
+TEST(a_store_table_of_an_unknown_size_is_refused)
+{
+    plr_server_options options = {.size = sizeof options};
+    plr_server *server;
+    plr_error why;
+    assert_int_equal(plr_store_open_memory(&options.store, NULL), PLR_OK);
+    plr_store_ops later = *options.store.ops;
+    later.size += sizeof(void *);
+    options.store.ops = &later;
+    assert_int_equal(plr_server_open(&options, &server, &why), PLR_E_INVALID);
+    assert_non_null(strstr(why.reason, "the store's size"));
+}
+
 int main(int argc, char **argv)
 {
     snprintf(load_example, sizeof load_example, "host.plugins=%s", argv[argc - 1]);
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_store_table_of_an_unknown_size_is_refused),
         cmocka_unit_test(threads_match_names_while_a_plugin_is_reloaded),
         cmocka_unit_test(calls_from_any_thread_are_answered_whether_or_not_it_runs),
         cmocka_unit_test(two_servers_share_nothing),

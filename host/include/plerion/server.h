@@ -16,14 +16,20 @@ PLR_BEGIN_DECLS
 
 typedef struct plr_server plr_server;
 
+/* Gets the lines that `host.log_level` lets through, free of control characters. `source` is a
+ * plugin's name or a part of the host. The text is borrowed until it returns.
+ * [any of the server's threads] */
+typedef void (*plr_log_sink)(void *context, plr_log_level level, const char *source,
+                             const char *line);
+
 /* Everything is copied, but `log_context` and the store. */
 typedef struct plr_server_options {
     uint32_t size;
 
-    /* An INI file, or NULL; then SECTION.KEY=VALUE assignments, which win over it. */
+    /* An INI file; then SECTION.KEY=VALUE assignments, which win over it and end with NULL. Either
+     * may be NULL. */
     const char *settings_file;
     const char *const *assignments;
-    size_t assignment_count;
 
     /* Created if it is missing. It holds the disk store and the control socket, and may be NULL
      * where there is neither. */
@@ -33,16 +39,13 @@ typedef struct plr_server_options {
      * plr_server_open fails. */
     plr_store store;
 
-    /* Where plugins are, unless `host.plugin_dir` says otherwise. NULL is the bundled ones' folder.
-     */
+    /* Where plugins are, unless `host.plugin_dir` says otherwise; NULL for the bundled ones. */
     const char *plugin_dir;
 
     bool control_socket; /* lets the `plerion` command reach the server, through `data_dir` */
     bool watch_plugins;  /* reloads a plugin when its file is rebuilt */
 
-    /* May be NULL. Gets the lines that `host.log_level` lets through, free of control characters.
-     * `source` is a plugin's name or a part of the host. [any of the server's threads] */
-    void (*log)(void *context, plr_log_level level, const char *source, const char *line);
+    plr_log_sink log; /* or NULL */
     void *log_context;
 } plr_server_options;
 

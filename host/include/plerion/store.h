@@ -2,7 +2,10 @@
  * program that embeds the host may supply its own (see server.h).
  *
  * A store keeps three things: each topic's entries, each topic's cursors, and metadata. Cursors
- * and metadata are opaque values under opaque keys. The host assigns every id and offset. */
+ * and metadata are opaque values under opaque keys. The host assigns every id and offset.
+ *
+ * The size of a store's table tells a later host which release the store knows, and the host asks
+ * of it no action, key or entry field that came after. Marks and records never grow. */
 #ifndef PLERION_STORE_H
 #define PLERION_STORE_H
 
@@ -19,7 +22,8 @@ typedef struct plr_store_mark {
     int64_t peak_time;   /* at a topic's end, the last entry's; unused elsewhere */
 } plr_store_mark;
 
-/* Every field is stored, and read back unchanged. */
+/* Every field is stored and read back unchanged, but `entry.size`: a store sets that to the sizeof
+ * it was built with. It is always passed by pointer, so `entry` can grow. */
 typedef struct plr_stored_entry {
     uint64_t position; /* as in plr_store_mark */
     int64_t peak_time; /* the highest `time` of the topic's entries up to and including this one */

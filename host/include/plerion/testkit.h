@@ -18,7 +18,7 @@
 #define PLERION_TESTKIT_H
 
 #include <plerion/helpers.h>
-#include <plerion/plugin.h>
+#include <plerion/server.h>
 
 PLR_BEGIN_DECLS
 
@@ -27,15 +27,15 @@ typedef struct plr_kit_client plr_kit_client;
 
 typedef struct plr_kit_options {
     uint32_t size;
-    const char *plugin;          /* a file to load at once, or NULL */
-    const char *const *settings; /* SECTION.KEY=VALUE, ending with NULL; or NULL */
+    const char *plugin; /* a file to load at once, or NULL */
 
-    /* As in server.h; may be NULL. */
-    void (*log)(void *context, plr_log_level level, const char *source, const char *line);
+    /* As in plr_server_options. */
+    const char *const *assignments;
+    plr_log_sink log;
     void *log_context;
 } plr_kit_options;
 
-/* No plugin is loaded but `plugin`, and those that `settings` lists in host.plugins. */
+/* No plugin is loaded but `plugin`, and those that `assignments` lists in host.plugins. */
 PLR_EXPORT plr_status plr_kit_open(const plr_kit_options *options, plr_kit **kit, plr_error *error);
 
 /* Stops the plugins, and frees the kit and its clients. NULL is allowed. */
@@ -48,8 +48,7 @@ PLR_EXPORT plr_status plr_kit_reload(plr_kit *kit, const char *name, const char 
                                      plr_error *error);
 PLR_EXPORT plr_status plr_kit_unload(plr_kit *kit, const char *name, plr_error *error);
 
-/* Moves the host's clock forward, stopping wherever a timer is due. The clock also runs by itself.
- */
+/* Moves the host's clock, which also runs by itself, forward; timers fire on the way. */
 PLR_EXPORT void plr_kit_advance(plr_kit *kit, uint64_t ms);
 
 /* Runs an admin operation as the operator, such as "namespace.create" or "plugin.list".
@@ -67,8 +66,7 @@ PLR_EXPORT plr_status plr_kit_connect(plr_kit *kit, const char *listener, plr_ki
 /* The bytes arrive together, as from one read. PLR_E_CLOSED if the connection has ended. */
 PLR_EXPORT plr_status plr_kit_send(plr_kit_client *client, plr_bytes bytes);
 
-/* All that the host has sent since the last call of either: never null, and valid until the next.
- */
+/* What the host has sent since the last call of either: never null, and valid until the next. */
 PLR_EXPORT plr_bytes plr_kit_receive(plr_kit_client *client);
 PLR_EXPORT const char *plr_kit_receive_text(plr_kit_client *client);
 
