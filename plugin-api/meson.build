@@ -2,6 +2,7 @@ api_include = include_directories('include')
 
 helpers = static_library(
   'plerion-plugin',
+  'src/address.c',
   'src/bytes.c',
   'src/error.c',
   'src/plain.c',

@@ -4,30 +4,13 @@
 
 #include <arpa/inet.h>
 #include <stdio.h>
-#include <stdlib.h>
-
-static bool is_port(const char *text)
-{
-    size_t len = strlen(text);
-    return len && len <= 5 && strspn(text, "0123456789") == len &&
-           strtol(text, NULL, 10) <= UINT16_MAX;
-}
 
 plr_status address_parse(const char *text, struct address *address, plr_error *error)
 {
-    const char *colon = strrchr(text, ':');
-    plr_bytes host = plr_bytes_at(text, colon ? (size_t)(colon - text) : 0);
-    bool bracketed = host.len >= 2 && text[0] == '[' && colon[-1] == ']';
-    if (bracketed)
-        host = plr_bytes_at(text + 1, host.len - 2);
-
-    if (!host.len || host.len >= sizeof address->host || !is_port(colon + 1) ||
-        (!bracketed && memchr(host.data, ':', host.len)))
-        return plr_fail(error, PLR_E_INVALID,
-                        "\"%.300s\" is not HOST:PORT or [IPV6]:PORT, with a port up to 65535",
-                        text);
-    snprintf(address->host, sizeof address->host, "%.*s", PLR_PRINT(host));
-    snprintf(address->port, sizeof address->port, "%s", colon + 1);
+    plr_address parts;
+    PLR_TRY(plr_address_parse(text, &parts, error));
+    snprintf(address->host, sizeof address->host, "%.*s", PLR_PRINT(parts.host));
+    snprintf(address->port, sizeof address->port, "%u", parts.port);
     return PLR_OK;
 }
 

@@ -2,14 +2,14 @@
 #ifndef NET_ADDRESS_H
 #define NET_ADDRESS_H
 
-#include <plerion/base.h>
+#include <plerion/address.h>
 
 #include <netdb.h>
 
 enum { ADDRESS_BYTES = sizeof "[]:65535" + INET6_ADDRSTRLEN };
 
 struct address {
-    char host[256];
+    char host[PLR_ADDRESS_HOST_MAX + 1];
     char port[sizeof "65535"];
 };
 

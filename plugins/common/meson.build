@@ -1,3 +1,6 @@
+# What is all in a header, and needs no library of its own.
+common_headers = declare_dependency(include_directories: '.')
+
 # `crc32c` and `codecs` are not found() where a library of theirs is missing. A plugin writes
 #   get_option(NAME).require(codecs.found(), error_message: codecs_needs).allowed()
 codecs_needs = 'it needs ISA-L, zlib, snappy, lz4 and zstd'

@@ -1,7 +1,7 @@
 /* The Kafka handler's settings, lifetime and handover, and the routing of the host's events. */
-#include "address.h"
 #include "apis.h"
 #include "errands.h"
+#include "listener_settings.h"
 #include "offsets.h"
 #include "roster.h"
 #include "sequences.h"
@@ -41,22 +41,6 @@ static const plr_field handler_fields[] = {
     PLR_FIELDS_END,
 };
 
-static plr_status read_listener(plr_host *host, const char *group, struct listener *listener)
-{
-    listener->ns = DEFAULT_NAMESPACE;
-    PLR_TRY(host->settings->text(host, group, "namespace", &listener->ns));
-    PLR_TRY(host->settings->text(host, group, "advertised_address", &listener->advertised_address));
-
-    plr_namespace_name ns;
-    plr_error why;
-    if (host->names->parse_namespace(plr_bytes_of(listener->ns), &ns, &why) != PLR_OK)
-        return host->settings->refuse(host, group, "namespace", why.reason);
-    struct address address;
-    if (listener->advertised_address && !address_parse(listener->advertised_address, &address))
-        return host->settings->refuse(host, group, "advertised_address", "expected HOST:PORT");
-    return PLR_OK;
-}
-
 static plr_status add_listener(void *context, const char *group)
 {
     struct handler *handler = context;
@@ -65,7 +49,9 @@ static plr_status add_listener(void *context, const char *group)
     if (!listener)
         return plr_fail_memory(host->error);
     LL_PREPEND(handler->listeners, listener);
-    PLR_TRY(read_listener(host, group, listener));
+    listener->ns = DEFAULT_NAMESPACE;
+    PLR_TRY(read_namespace(host, group, &listener->ns));
+    PLR_TRY(read_advertised_address(host, group, &listener->advertised_address));
 
     plr_listen_options options = {
         .size = sizeof options,

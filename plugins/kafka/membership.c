@@ -1,7 +1,6 @@
 /* JoinGroup, SyncGroup, Heartbeat and LeaveGroup. */
 #include "membership.h"
 
-#include "address.h"
 #include "apis.h"
 #include "group_access.h"
 #include "roster.h"
@@ -186,9 +185,9 @@ static bool take_identity(struct member *member, const struct client *client,
                           const struct membership_request *request)
 {
     plr_conn_info info = {.size = sizeof info};
-    struct address peer = {0};
+    plr_address peer = {0};
     if (client->host->conns->info(client->host, client->conn, &info) == PLR_OK)
-        address_parse(info.peer_address, &peer);
+        plr_address_parse(info.peer_address, &peer, NULL);
     member->knows_id = false;
     return member_set(member, &member->instance_id, request->claim.instance_id) &&
            member_set(member, &member->client_id, client->client_id) &&

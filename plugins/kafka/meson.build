@@ -2,7 +2,6 @@ if get_option('kafka').require(codecs.found(), error_message: codecs_needs).allo
   bundled += {
     'kafka': {
       'sources': files(
-        'address.c',
         'apis.c',
         'batch.c',
         'client.c',

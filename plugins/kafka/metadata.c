@@ -1,5 +1,4 @@
 /* Metadata and FindCoordinator: one broker, which leads and coordinates everything. */
-#include "address.h"
 #include "apis.h"
 
 enum { COORDINATOR_OF_GROUP = 0 };
@@ -34,8 +33,8 @@ static const struct field coordinator_fields[] = {
 
 static void put_broker(struct client *client)
 {
-    struct address address = {.host = plr_bytes_of("")};
-    address_parse(client->advertised_address, &address);
+    plr_address address = {.host = plr_bytes_of("")};
+    plr_address_parse(client->advertised_address, &address, NULL);
     put(client, INT32, NODE_ID);
     put_string(client, address.host);
     put(client, INT32, address.port);

@@ -1,5 +1,6 @@
 #include "listener.h"
 
+#include "listener_settings.h"
 #include "names.h"
 #include "wire.h"
 
@@ -35,12 +36,6 @@ static const plr_field listener_fields[] = {
 
 /* Each setting is read from the plugin's own section first, which a group then overrides. */
 
-static plr_status read_text(plr_host *host, const char *group, const char *key, const char **value)
-{
-    PLR_TRY(host->settings->text(host, NULL, key, value));
-    return host->settings->text(host, group, key, value);
-}
-
 static plr_status read_limits(plr_host *host, const char *group, struct listener *listener)
 {
     for (const struct limit *limit = limits; limit < limits + sizeof limits / sizeof *limits;
@@ -57,14 +52,10 @@ static plr_status read_space(plr_host *host, const char *group, struct listener 
 {
     const char *ns = "public/default";
     bool persistent = true;
-    PLR_TRY(read_text(host, group, "namespace", &ns));
+    PLR_TRY(read_namespace(host, NULL, &ns));
+    PLR_TRY(read_namespace(host, group, &ns));
     PLR_TRY(host->settings->flag(host, NULL, "persistent", &persistent));
     PLR_TRY(host->settings->flag(host, group, "persistent", &persistent));
-
-    plr_namespace_name parsed;
-    plr_error error;
-    if (host->names->parse_namespace(plr_bytes_of(ns), &parsed, &error) != PLR_OK)
-        return host->settings->refuse(host, group, "namespace", error.reason);
 
     plr_writer space = {0};
     plr_write_text(&space, "%s://%s/", persistent ? "persistent" : "non-persistent", ns);
@@ -75,7 +66,8 @@ static plr_status read_space(plr_host *host, const char *group, struct listener 
 static plr_status read_denied(plr_host *host, const char *group, struct listener *listener)
 {
     const char *list = "";
-    PLR_TRY(read_text(host, group, "denied_filters", &list));
+    PLR_TRY(host->settings->text(host, NULL, "denied_filters", &list));
+    PLR_TRY(host->settings->text(host, group, "denied_filters", &list));
 
     while (*(list += strspn(list, ", "))) {
         plr_bytes filter = plr_bytes_at(list, strcspn(list, ","));

@@ -24,6 +24,7 @@ if get_option('mqtt').allowed()
         'will.c',
         'wire.c',
       ),
+      'dependencies': [common_headers],
     },
   }
 endif

@@ -176,7 +176,7 @@ void request_reply(struct handler *handler, plr_request request, plr_bytes json)
 void replies_release(struct handler *handler, const plr_append_result *result);
 
 /* lookup.c */
-enum { ADDRESS_MAX = 300 };
+enum { ADDRESS_MAX = PLR_ADDRESS_HOST_MAX + sizeof "[]:65535" };
 struct urls {
     char plain[ADDRESS_MAX + 32], tls[ADDRESS_MAX + 32]; /* empty if there is no such listener */
 };

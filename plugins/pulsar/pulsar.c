@@ -1,5 +1,6 @@
 /* A handler for Apache Pulsar's binary protocol: its settings, its life, and the host's news. */
 #include "dedup.h"
+#include "listener_settings.h"
 #include "schemas.h"
 
 #include <stdlib.h>
@@ -13,16 +14,6 @@ enum {
     SWEEP_MS = 10 * 60 * 1000,
 };
 
-static bool is_address(const char *text)
-{
-    const char *colon = strrchr(text, ':');
-    char *end;
-    if (!colon || colon == text || strlen(text) > ADDRESS_MAX || strpbrk(text, "/ "))
-        return false;
-    unsigned long port = strtoul(colon + 1, &end, 10);
-    return !*end && port && port <= UINT16_MAX;
-}
-
 static plr_status add_endpoint(void *context, const char *group)
 {
     struct handler *handler = context;
@@ -34,9 +25,7 @@ static plr_status add_endpoint(void *context, const char *group)
     memcpy(endpoint->group, group ? group : "", len);
     LL_APPEND(handler->endpoints, endpoint);
 
-    PLR_TRY(host->settings->text(host, group, "advertised_address", &endpoint->advertised));
-    if (endpoint->advertised && !is_address(endpoint->advertised))
-        return host->settings->refuse(host, group, "advertised_address", "expected HOST:PORT");
+    PLR_TRY(read_advertised_address(host, group, &endpoint->advertised));
     /* The frame's own length comes on top. */
     size_t max_frame = (size_t)handler->max_message_size + PULSAR_FRAME_PADDING + sizeof(uint32_t);
     return host->conns->listen(

@@ -118,6 +118,18 @@ TEST(only_well_formed_utf8_passes)
         assert_false(plr_bytes_are_utf8(plr_bytes_of(bad[i])));
 }
 
+TEST(an_address_is_a_host_and_a_port)
+{
+    plr_address address;
+    assert_int_equal(plr_address_parse("[::1]:65535", &address, NULL), PLR_OK);
+    static const char *const bad[] = {"",     "80",     ":80",   "a:",     "a:65536",
+                                      "a:+1", "::1:80", "[]:80", "a/b:80", "a b:80"};
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        assert_int_equal(plr_address_parse(bad[i], &address, NULL), PLR_E_INVALID);
+    assert_true(plr_bytes_equal(address.host, LITERAL("::1")));
+    assert_int_equal(address.port, 65535);
+}
+
 TEST(a_reason_may_quote_the_last_one_and_is_always_utf8)
 {
     plr_error error;
@@ -245,6 +257,7 @@ int main(void)
         cmocka_unit_test(a_write_that_does_not_fit_fails_for_good),
         cmocka_unit_test(text_grows_the_writer_and_stays_terminated),
         cmocka_unit_test(only_well_formed_utf8_passes),
+        cmocka_unit_test(an_address_is_a_host_and_a_port),
         cmocka_unit_test(a_reason_may_quote_the_last_one_and_is_always_utf8),
         cmocka_unit_test(a_plain_record_tells_null_from_empty),
         cmocka_unit_test(a_struct_comes_back_as_it_was_saved),

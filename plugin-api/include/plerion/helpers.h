@@ -3,6 +3,7 @@
 #ifndef PLERION_HELPERS_H
 #define PLERION_HELPERS_H
 
+#include <plerion/address.h>
 #include <plerion/bytes.h>
 #include <plerion/plain.h>
 #include <plerion/state.h>
