@@ -1,5 +1,7 @@
 #include "call.h"
 
+#include "admin_json.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>
@@ -77,15 +79,8 @@ static bool find_answer(const struct call *call, const char *operation, plr_stat
 /* Takes over `arguments`. */
 static plr_status start_operation(struct call *call, const char *operation, json_t *arguments)
 {
-    plr_host *host = call->host;
     object_extend(&arguments, json_incref(call->subject));
-    char *text = json_dumps(arguments, JSON_COMPACT);
-    json_decref(arguments);
-    if (!text)
-        return plr_fail_memory(host->error);
-    plr_status status = host->admin->call(host, call->conn, operation, plr_bytes_of(text), 0);
-    free(text);
-    PLR_TRY(status);
+    PLR_TRY(admin_call(call->host, call->conn, operation, arguments, 0));
     call->asked = operation;
     call->waiting = true;
     return PLR_E_AGAIN;
@@ -107,7 +102,7 @@ plr_status call_ask(struct call *call, const char *operation, json_t **result, c
         return plr_fail(call->host->error, status, "%.*s", PLR_PRINT(text));
     if (!result)
         return PLR_OK;
-    *result = json_loadb((const char *)text.data, text.len, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+    *result = admin_answer(text);
     return call_keep(call, *result);
 }
 

@@ -1,8 +1,7 @@
 #include "errands.h"
 
+#include "admin_json.h"
 #include "apis.h"
-
-#include <stdlib.h>
 
 static enum error_code fail_memory(const struct client *client)
 {
@@ -31,13 +30,9 @@ static enum error_code call(const struct client *client, plr_bytes name, json_t 
     if (error)
         return error;
 
-    char *json = json_dumps(arguments, JSON_COMPACT);
-    if (!json)
-        return fail_memory(client);
-    plr_status status = client->host->admin->call(
-        client->host, client->conn, client->api->errands->operation, plr_bytes_of(json), 0);
-    free(json);
-    return topic_error(status);
+    const char *operation = client->api->errands->operation;
+    return topic_error(
+        admin_call(client->host, client->conn, operation, json_incref(arguments), 0));
 }
 
 /* Starts the errand's operation, or else puts its outcome and returns false. */
@@ -74,7 +69,7 @@ void errands_on_result(struct client *client, const plr_admin_result *result)
     struct outcome outcome = {.error = topic_error(result->status), .reason = result->reason};
     json_t *json = NULL;
     if (!outcome.error) {
-        json = json_loadb((const char *)result->json.data, result->json.len, JSON_ALLOW_NUL, NULL);
+        json = admin_answer(result->json);
         outcome = json ? (struct outcome){.result = json}
                        : (struct outcome){.error = UNKNOWN_SERVER_ERROR, .reason = "out of memory"};
     }

@@ -1,7 +1,7 @@
 /* Other clusters, and their addresses. */
 #include "replicator.h"
 
-#include <jansson.h>
+#include "admin_json.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -126,7 +126,7 @@ void remotes_take_list(struct replicator *self, const plr_admin_result *result)
         self->host->log(self->host, PLR_LOG_ERROR, "cannot list the clusters: %s", result->reason);
         return;
     }
-    json_t *clusters = json_loadb((const char *)result->json.data, result->json.len, 0, NULL);
+    json_t *clusters = admin_answer(result->json);
     for (size_t i = 0; i < json_array_size(clusters); i++)
         take_cluster(self, json_array_get(clusters, i));
     json_decref(clusters);

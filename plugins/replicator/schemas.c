@@ -3,7 +3,8 @@
  * u64 of the version here and a blob of the version there, which is null for a deleted schema. */
 #include "replicator.h"
 
-#include <jansson.h>
+#include "admin_json.h"
+
 #include <openssl/evp.h>
 
 #include <stdlib.h>
@@ -14,15 +15,9 @@ static plr_status fetch(struct link *link, int64_t version)
     plr_topic_info topic;
     PLR_TRY(link_topic(link, &topic));
     json_t *arguments = json_pack("{ss%}", "topic", topic.name.data, topic.name.len);
-    char *text = arguments ? json_dumps(arguments, 0) : NULL;
-    json_decref(arguments);
-    if (!text)
-        return plr_fail_memory(host->error);
-    plr_status status =
-        host->admin->call(host, PLR_SELF, "schema.list", plr_bytes_of(text), link->consumer.id);
-    free(text);
+    PLR_TRY(admin_call(host, PLR_SELF, "schema.list", arguments, link->consumer.id));
     link->wanted_schema = version;
-    return status == PLR_OK ? link_enter(link, LINK_FETCHING_SCHEMA) : status;
+    return link_enter(link, LINK_FETCHING_SCHEMA);
 }
 
 plr_status schemas_translate(struct link *link, PulsarMetadata *metadata)
@@ -122,8 +117,7 @@ plr_status schemas_take_list(struct link *link, const plr_admin_result *result)
     if (result->status != PLR_OK)
         return plr_fail(self->host->error, result->status,
                         "an entry's schema is needed from the pulsar plugin: %s", result->reason);
-    json_t *schemas =
-        json_loadb((const char *)result->json.data, result->json.len, JSON_ALLOW_NUL, NULL);
+    json_t *schemas = admin_answer(result->json);
     if (!schemas)
         return plr_fail_memory(self->host->error);
 
