@@ -127,7 +127,7 @@ static plr_consumer_options options_for(const json_t *given)
 {
     return (plr_consumer_options){
         .size = sizeof(plr_consumer_options),
-        .type = argument_flag(given, "shared") ? PLR_SHARED : PLR_EXCLUSIVE,
+        .type = argument_flag(given, "shared") ? PLR_SUBSCRIBE_SHARED : PLR_SUBSCRIBE_EXCLUSIVE,
         .subscription = argument_bytes(given, "subscription"),
         .start = argument_is(given, "from", "earliest") ? PLR_EARLIEST : PLR_LATEST,
         .flags = PLR_CONSUME_UNMETERED |

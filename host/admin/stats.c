@@ -15,10 +15,10 @@ static const char *const producer_modes[] = {
 };
 
 static const char *const subscription_types[] = {
-    [PLR_EXCLUSIVE] = "exclusive",
-    [PLR_SHARED] = "shared",
-    [PLR_FAILOVER] = "failover",
-    [PLR_KEY_SHARED] = "key-shared",
+    [PLR_SUBSCRIBE_EXCLUSIVE] = "exclusive",
+    [PLR_SUBSCRIBE_SHARED] = "shared",
+    [PLR_SUBSCRIBE_FAILOVER] = "failover",
+    [PLR_SUBSCRIBE_KEY_SHARED] = "key-shared",
 };
 
 static void add_count(json_t **object, const char *key, uint64_t count)
@@ -60,7 +60,7 @@ static void add_producers(json_t **rows, const struct topic *part)
 static json_t *consumer_row(const struct consumer *consumer)
 {
     const struct subscription *subscription = consumer->subscription;
-    bool standby = subscription->type == PLR_FAILOVER && subscription->active != consumer;
+    bool standby = subscription->type == PLR_SUBSCRIBE_FAILOVER && subscription->active != consumer;
     json_t *row = client_row(consumer->name, subscription->topic, consumer->actor,
                              consumer->opened_at, consumer->traffic, consumer->details);
     object_set(&row, "active", json_boolean(!standby));

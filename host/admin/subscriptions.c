@@ -167,9 +167,9 @@ static plr_status act_at_position(struct call *call, struct topic *part, positio
     const json_t *given = call->arguments;
     uint64_t entry = argument_number(given, "entry");
     if (argument_given(given, "time"))
-        return start_search(call, part, PLR_BY_TIME, argument_number(given, "time"), act);
+        return start_search(call, part, PLR_READ_BY_TIME, argument_number(given, "time"), act);
     if (argument_number(given, "record"))
-        return start_search(call, part, PLR_BY_ENTRY, entry, act);
+        return start_search(call, part, PLR_READ_BY_ENTRY, entry, act);
 
     bool latest = !argument_given(given, "entry") && !argument_is(given, "from", "earliest");
     return act(call, part, latest || entry > part->end.entry ? part->end.entry : entry,
@@ -318,7 +318,8 @@ static plr_status expire_entries(struct call *call)
     uint64_t seconds = argument_number(call->arguments, "seconds");
     uint64_t oldest_kept = seconds < now / 1000 ? now - seconds * 1000 + 1 : 0;
     for (uint32_t i = 0; i < topic_part_count(topic); i++)
-        PLR_TRY(start_search(call, topic_part(topic, i), PLR_BY_TIME, oldest_kept, expire_before));
+        PLR_TRY(
+            start_search(call, topic_part(topic, i), PLR_READ_BY_TIME, oldest_kept, expire_before));
     return PLR_OK;
 }
 

@@ -92,7 +92,7 @@ static void rearrange(struct subscription *subscription)
 {
     struct consumer *before = subscription->active;
     subscription->active = subscription_is_shared(subscription) ? NULL : elect(subscription);
-    if (subscription->type == PLR_FAILOVER)
+    if (subscription->type == PLR_SUBSCRIBE_FAILOVER)
         for (struct consumer *each = subscription->consumers; each; each = each->next)
             agenda_add(each->broker, &each->chore);
     if (subscription->active != before)
@@ -158,16 +158,19 @@ bool consumer_takes_slot(const struct consumer *consumer, uint16_t slot)
 static plr_status check_options(const struct actor *actor, const plr_consumer_options *options,
                                 plr_error *error)
 {
-    bool shared = options->type == PLR_SHARED || options->type == PLR_KEY_SHARED;
-    if ((unsigned)options->type > PLR_KEY_SHARED || options->flags & ~(uint32_t)KNOWN_FLAGS)
+    bool shared =
+        options->type == PLR_SUBSCRIBE_SHARED || options->type == PLR_SUBSCRIBE_KEY_SHARED;
+    if ((unsigned)options->type > PLR_SUBSCRIBE_KEY_SHARED ||
+        options->flags & ~(uint32_t)KNOWN_FLAGS)
         return plr_fail(error, PLR_E_UNSUPPORTED, "the subscription's type or a flag is unknown");
     if (options->flags & PLR_CONSUME_COMPACTED && shared)
         return plr_fail(error, PLR_E_INVALID, "a shared subscription cannot read compacted");
-    if (options->flags & PLR_CONSUME_UNORDERED && options->type != PLR_KEY_SHARED)
+    if (options->flags & PLR_CONSUME_UNORDERED && options->type != PLR_SUBSCRIBE_KEY_SHARED)
         return plr_fail(error, PLR_E_INVALID, "only a key-shared subscription can be unordered");
     if (options->flags & PLR_CONSUME_PRIVATE && !actor->plugin)
         return plr_fail(error, PLR_E_INVALID, "only a plugin has private subscriptions");
-    if (options->slot_count && options->type != PLR_KEY_SHARED && options->type != PLR_EXCLUSIVE)
+    if (options->slot_count && options->type != PLR_SUBSCRIBE_KEY_SHARED &&
+        options->type != PLR_SUBSCRIBE_EXCLUSIVE)
         return plr_fail(error, PLR_E_INVALID, "only key-shared and exclusive consumers take slots");
     if (options->slot_count > MAX_SLOT_RANGES)
         return plr_fail(error, PLR_E_LIMIT, "a consumer may have %d slot ranges", MAX_SLOT_RANGES);
@@ -198,7 +201,7 @@ static plr_status check_company(const struct subscription *subscription,
     const struct consumer *first = subscription->consumers;
     if (!first)
         return PLR_OK;
-    if (subscription->type == PLR_EXCLUSIVE)
+    if (subscription->type == PLR_SUBSCRIBE_EXCLUSIVE)
         return plr_fail(error, PLR_E_BUSY, "the subscription has an exclusive consumer");
     if (subscription->type != options->type)
         return plr_fail(error, PLR_E_BUSY, "the subscription has consumers of another type");
@@ -409,7 +412,7 @@ plr_status consumer_describe(const struct consumer *consumer, plr_consumer_info 
     const struct topic *topic = subscription->topic;
     *info = (plr_consumer_info){
         .size = sizeof *info,
-        .active = subscription->type != PLR_FAILOVER || subscription->active == consumer,
+        .active = subscription->type != PLR_SUBSCRIBE_FAILOVER || subscription->active == consumer,
         .topic.id = topic->id,
         .first_unacked = subscription->cursor.floor,
         .backlog = subscription_backlog(subscription),

@@ -238,7 +238,7 @@ static bool step_alone(struct run *run)
 
 static struct pending describe(const struct subscription *subscription, const plr_entry *entry)
 {
-    bool by_key = subscription->type == PLR_KEY_SHARED;
+    bool by_key = subscription->type == PLR_SUBSCRIBE_KEY_SHARED;
     struct pending item = {.entry = entry->id,
                            .sticky = entry->flags & PLR_ENTRY_KEEP_TOGETHER ||
                                      (by_key && !subscription->unordered)};

@@ -214,9 +214,10 @@ plr_status keyed_prepare(struct broker *broker, const struct actor *actor,
         PLR_TRY(require_map(broker, actor, change->map, PLR_ACTION_PRODUCE, &topic, error));
         if (!change->key.len)
             return plr_fail(error, PLR_E_INVALID, "a key must not be empty");
-        if (change->key.len > PLR_KEY_MAX || change->value.len > (size_t)broker->limits.entry_bytes)
+        if (change->key.len > PLR_KEYED_KEY_MAX ||
+            change->value.len > (size_t)broker->limits.entry_bytes)
             return plr_fail(error, PLR_E_LIMIT, "a key may have %u bytes, and a value %lld",
-                            PLR_KEY_MAX, (long long)broker->limits.entry_bytes);
+                            PLR_KEYED_KEY_MAX, (long long)broker->limits.entry_bytes);
 
         size_t len = RECORD_OVERHEAD + change->key.len + change->value.len;
         plr_writer_reset(&topic->map->record);

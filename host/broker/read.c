@@ -127,7 +127,7 @@ static void finish_or_go_on(struct read *read, struct haul *haul)
         finish(read, haul);
         return;
     }
-    read->options.by = PLR_BY_ENTRY;
+    read->options.by = PLR_READ_BY_ENTRY;
     read->options.from = haul->next.entry;
     read->searching = true;
     fetch_free(read->fetch);
@@ -152,9 +152,9 @@ static bool is_past_end(const struct read *read)
     const plr_store_mark *end = &read->topic->end;
     uint64_t from = read->options.from;
     switch (read->options.by) {
-    case PLR_BY_ENTRY:
+    case PLR_READ_BY_ENTRY:
         return from >= end->entry;
-    case PLR_BY_OFFSET:
+    case PLR_READ_BY_OFFSET:
         return from >= end->offset;
     default:
         return from > (uint64_t)end->peak_time;
@@ -166,8 +166,8 @@ static bool take_recent(struct read *read, struct haul *haul)
 {
     const struct topic *topic = read->topic;
     uint64_t id = read->options.from;
-    if (read->options.by == PLR_BY_TIME ||
-        (read->options.by == PLR_BY_OFFSET && !recent_find_offset(topic, id, &id)))
+    if (read->options.by == PLR_READ_BY_TIME ||
+        (read->options.by == PLR_READ_BY_OFFSET && !recent_find_offset(topic, id, &id)))
         return false;
     const plr_stored_entry *stored = id >= topic->first.entry ? recent_get(topic, id) : NULL;
     if (!stored)
@@ -186,9 +186,9 @@ static void on_fetched(void *user)
 
 static bool start_fetch(struct read *read)
 {
-    static const plr_store_key keys[] = {[PLR_BY_ENTRY] = PLR_STORE_BY_ENTRY,
-                                         [PLR_BY_OFFSET] = PLR_STORE_BY_OFFSET,
-                                         [PLR_BY_TIME] = PLR_STORE_BY_PEAK_TIME};
+    static const plr_store_key keys[] = {[PLR_READ_BY_ENTRY] = PLR_STORE_BY_ENTRY,
+                                         [PLR_READ_BY_OFFSET] = PLR_STORE_BY_OFFSET,
+                                         [PLR_READ_BY_TIME] = PLR_STORE_BY_PEAK_TIME};
     const plr_read *options = &read->options;
     struct fetch_query query = {keys[options->by], options->from, options->max_entries,
                                 options->max_bytes};
@@ -223,7 +223,7 @@ plr_status read_start(struct broker *broker, const struct actor *actor, const pl
         PLR_TRY(access_check_topic(actor, PLR_ACTION_CONSUME, topic, error));
     if (!topic->persistent)
         return plr_fail(error, PLR_E_UNSUPPORTED, "%s keeps no entries to read", topic->name);
-    if ((unsigned)options->by > PLR_BY_TIME)
+    if ((unsigned)options->by > PLR_READ_BY_TIME)
         return plr_fail(error, PLR_E_INVALID, "a read is by entry, offset or time");
 
     struct read *read = malloc(sizeof *read);
@@ -232,7 +232,7 @@ plr_status read_start(struct broker *broker, const struct actor *actor, const pl
     *read = (struct read){.chore.run = run,
                           .topic = topic_hold(topic),
                           .options = *options,
-                          .from_time = options->by == PLR_BY_TIME ? options->from : 0,
+                          .from_time = options->by == PLR_READ_BY_TIME ? options->from : 0,
                           .done = done,
                           .user = user};
     if (!options->max_entries || options->max_entries > MAX_ENTRIES)

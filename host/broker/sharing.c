@@ -242,7 +242,7 @@ struct consumer *sharing_route(struct sharing *sharing, const struct subscriptio
                                const struct pending *item)
 {
     struct holder *holder = item->sticky ? holder_of(sharing, item->slot) : NULL;
-    struct consumer *chosen = subscription->type == PLR_KEY_SHARED
+    struct consumer *chosen = subscription->type == PLR_SUBSCRIBE_KEY_SHARED
                                   ? owner_of(subscription->consumers, item->slot)
                               : holder ? holder->consumer
                                        : next_in_turn(sharing, subscription->consumers);

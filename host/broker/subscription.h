@@ -135,7 +135,8 @@ bool consumer_takes_slot(const struct consumer *consumer, uint16_t slot);
 
 static inline bool subscription_is_shared(const struct subscription *subscription)
 {
-    return subscription->type == PLR_SHARED || subscription->type == PLR_KEY_SHARED;
+    return subscription->type == PLR_SUBSCRIBE_SHARED ||
+           subscription->type == PLR_SUBSCRIBE_KEY_SHARED;
 }
 
 #endif

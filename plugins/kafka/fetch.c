@@ -138,7 +138,7 @@ static enum error_code start_read(struct client *client, plr_topic topic, uint64
 {
     plr_read read = {
         .size = sizeof read,
-        .by = PLR_BY_OFFSET,
+        .by = PLR_READ_BY_OFFSET,
         .from = offset,
         .topic = topic,
         .client = client->conn,

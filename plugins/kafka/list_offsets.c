@@ -82,7 +82,7 @@ static bool visit(struct client *client, const struct partition *partition)
     client->walk.position = partition->time;
     plr_read read = {
         .size = sizeof read,
-        .by = PLR_BY_TIME,
+        .by = PLR_READ_BY_TIME,
         .from = (uint64_t)partition->time,
         .topic = info->topic,
         .client = client->conn,

@@ -154,7 +154,8 @@ static plr_status open_consumer(const struct subscription *subscription,
                                 plr_consumer_options *options, plr_consumer *consumer)
 {
     plr_host *host = subscription->session->mqtt->host;
-    options->type = subscription_is_shared(subscription) ? PLR_SHARED : PLR_EXCLUSIVE;
+    options->type =
+        subscription_is_shared(subscription) ? PLR_SUBSCRIBE_SHARED : PLR_SUBSCRIBE_EXCLUSIVE;
     options->subscription = feed_subscription_name(subscription);
     options->name = subscription->session->client_id;
     options->format = FORMAT_MQTT;

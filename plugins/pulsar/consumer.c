@@ -140,10 +140,10 @@ static plr_status read_type(plr_host *host, const PulsarSubscribe *request,
                             plr_consumer_options *options)
 {
     static const plr_subscription_type types[] = {
-        [PULSAR_SUBSCRIBE__TYPE__Exclusive] = PLR_EXCLUSIVE,
-        [PULSAR_SUBSCRIBE__TYPE__Shared] = PLR_SHARED,
-        [PULSAR_SUBSCRIBE__TYPE__Failover] = PLR_FAILOVER,
-        [PULSAR_SUBSCRIBE__TYPE__Key_Shared] = PLR_KEY_SHARED,
+        [PULSAR_SUBSCRIBE__TYPE__Exclusive] = PLR_SUBSCRIBE_EXCLUSIVE,
+        [PULSAR_SUBSCRIBE__TYPE__Shared] = PLR_SUBSCRIBE_SHARED,
+        [PULSAR_SUBSCRIBE__TYPE__Failover] = PLR_SUBSCRIBE_FAILOVER,
+        [PULSAR_SUBSCRIBE__TYPE__Key_Shared] = PLR_SUBSCRIBE_KEY_SHARED,
     };
     if ((size_t)request->type >= sizeof types / sizeof *types)
         return plr_fail(host->error, PLR_E_UNSUPPORTED, "subscription type %d is unknown",
@@ -152,7 +152,8 @@ static plr_status read_type(plr_host *host, const PulsarSubscribe *request,
         return plr_fail(host->error, PLR_E_UNSUPPORTED,
                         "Plerion does not replicate the state of subscriptions");
     options->type = types[request->type];
-    if (request->compacted && (options->type == PLR_SHARED || options->type == PLR_KEY_SHARED))
+    if (request->compacted &&
+        (options->type == PLR_SUBSCRIBE_SHARED || options->type == PLR_SUBSCRIBE_KEY_SHARED))
         return plr_fail(host->error, PLR_E_UNSUPPORTED,
                         "only Exclusive and Failover subscriptions can read compacted");
 
@@ -160,7 +161,7 @@ static plr_status read_type(plr_host *host, const PulsarSubscribe *request,
         options->flags |= PLR_CONSUME_DURABLE;
     if (request->compacted)
         options->flags |= PLR_CONSUME_COMPACTED;
-    if (options->type == PLR_KEY_SHARED && request->key_sharing &&
+    if (options->type == PLR_SUBSCRIBE_KEY_SHARED && request->key_sharing &&
         request->key_sharing->out_of_order)
         options->flags |= PLR_CONSUME_UNORDERED;
     return PLR_OK;
@@ -172,7 +173,7 @@ static plr_status read_slots(struct handler *handler, const PulsarKeySharing *sh
 {
     plr_error *error = handler->host->error;
     if (!sharing || sharing->mode != PULSAR_KEY_SHARING__MODE__STICKY ||
-        (options->type != PLR_KEY_SHARED && options->type != PLR_EXCLUSIVE))
+        (options->type != PLR_SUBSCRIBE_KEY_SHARED && options->type != PLR_SUBSCRIBE_EXCLUSIVE))
         return PLR_OK;
     if (!sharing->n_ranges)
         return plr_fail(error, PLR_E_CONFLICT, "a sticky consumer needs a hash range");
@@ -208,7 +209,7 @@ static plr_status find_start(struct client *client, const PulsarSubscribe *reque
     uint64_t now = (uint64_t)host->tasks->now(host);
     uint64_t since =
         request->rollback_seconds < now / 1000 ? now - 1000 * request->rollback_seconds : 0;
-    PLR_TRY(position_find(client, topic->topic, PLR_BY_TIME, since));
+    PLR_TRY(position_find(client, topic->topic, PLR_READ_BY_TIME, since));
     *start = client->finding.entry;
     return PLR_OK;
 }
@@ -254,8 +255,8 @@ static plr_status prepare(struct client *client, const PulsarSubscribe *request,
     opening->conflict = PULSAR_CODE__INCOMPATIBLE_SCHEMA;
     PLR_TRY(
         schema_judge_consumer(client->handler, &opening->topic, request->schema, &opening->offer));
-    opening->conflict =
-        options->type == PLR_KEY_SHARED ? PULSAR_CODE__CONSUMER_ASSIGN : PULSAR_CODE__NOT_ALLOWED;
+    opening->conflict = options->type == PLR_SUBSCRIBE_KEY_SHARED ? PULSAR_CODE__CONSUMER_ASSIGN
+                                                                  : PULSAR_CODE__NOT_ALLOWED;
     return PLR_OK;
 }
 

@@ -78,7 +78,7 @@ static plr_status seek(struct consumer *consumer, const PulsarSeek *request)
     if (!request->has_publish_time)
         return plr_fail(host->error, PLR_E_INVALID, "a seek needs a message id or a time");
 
-    PLR_TRY(position_find(client, consumer->topic, PLR_BY_TIME,
+    PLR_TRY(position_find(client, consumer->topic, PLR_READ_BY_TIME,
                           request->publish_time > 0 ? (uint64_t)request->publish_time : 0));
     if (client_waits(client))
         return PLR_OK;
@@ -114,7 +114,7 @@ static plr_status answer_last_id(struct consumer *consumer, int64_t request_id)
     PulsarId last = id_of(consumer->topic, NONE);
     PulsarId acked = id_of(consumer->topic, (int64_t)info.first_unacked - 1);
     if (topic.persistent && info.end_entry) {
-        PLR_TRY(position_find(client, consumer->topic, PLR_BY_ENTRY, info.end_entry - 1));
+        PLR_TRY(position_find(client, consumer->topic, PLR_READ_BY_ENTRY, info.end_entry - 1));
         if (client_waits(client))
             return PLR_OK;
         if (found->exists)

@@ -11,13 +11,13 @@
 PLR_BEGIN_DECLS
 
 typedef enum plr_subscription_type {
-    PLR_EXCLUSIVE = 0, /* one consumer */
-    PLR_SHARED = 1,    /* in turn among consumers with room, lowest `priority` first */
+    PLR_SUBSCRIBE_EXCLUSIVE = 0, /* one consumer */
+    PLR_SUBSCRIBE_SHARED = 1,    /* in turn among those with room, lowest `priority` first */
     /* One consumer at a time. Among those of lowest priority: on a partition, the one at its index
      * in order of name; otherwise the oldest. Each consumer is told ACTIVE or STANDBY. */
-    PLR_FAILOVER = 2,
+    PLR_SUBSCRIBE_FAILOVER = 2,
     /* By key slot. A key does not move while its last consumer has entries unacknowledged. */
-    PLR_KEY_SHARED = 3,
+    PLR_SUBSCRIBE_KEY_SHARED = 3,
 } plr_subscription_type;
 
 /* Flags of a consumer. The first two belong to the subscription, and must agree with it. */

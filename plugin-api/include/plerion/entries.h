@@ -41,9 +41,9 @@ typedef struct plr_entry {
 } plr_entry;
 
 typedef enum plr_read_by {
-    PLR_BY_ENTRY = 0,  /* from the first entry whose id is at least `from` */
-    PLR_BY_OFFSET = 1, /* from the entry that holds that offset, or the next that is kept */
-    PLR_BY_TIME = 2,   /* from the first entry whose `time` is at least `from` */
+    PLR_READ_BY_ENTRY = 0,  /* from the first entry whose id is at least `from` */
+    PLR_READ_BY_OFFSET = 1, /* from the entry that holds that offset, or the next that is kept */
+    PLR_READ_BY_TIME = 2,   /* from the first entry whose `time` is at least `from` */
 } plr_read_by;
 
 typedef struct plr_read {

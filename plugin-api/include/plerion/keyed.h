@@ -14,11 +14,11 @@
 
 PLR_BEGIN_DECLS
 
-#define PLR_KEY_MAX (256u * 1024)
+#define PLR_KEYED_KEY_MAX (256u * 1024)
 
 typedef struct plr_keyed_change {
     plr_topic map;
-    plr_bytes key;   /* 1 to PLR_KEY_MAX bytes of any kind */
+    plr_bytes key;   /* 1 to PLR_KEYED_KEY_MAX bytes of any kind */
     plr_bytes value; /* null deletes the key */
 } plr_keyed_change;
 

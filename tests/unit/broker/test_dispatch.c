@@ -43,9 +43,10 @@ TEST(a_refused_entry_comes_again_after_flow)
 TEST(shared_takes_turns_by_priority_and_counts_redeliveries)
 {
     struct topic *topic = rig_topic("t");
-    taker_open(&a, topic,
-               (plr_consumer_options){.type = PLR_SHARED, .flags = DURABLE, .priority = 1});
-    taker_open(&b, topic, (plr_consumer_options){.type = PLR_SHARED, .flags = DURABLE});
+    taker_open(
+        &a, topic,
+        (plr_consumer_options){.type = PLR_SUBSCRIBE_SHARED, .flags = DURABLE, .priority = 1});
+    taker_open(&b, topic, (plr_consumer_options){.type = PLR_SUBSCRIBE_SHARED, .flags = DURABLE});
     flow(&a, 10);
     flow(&b, 2);
     rig_fill(topic, 4);
@@ -64,8 +65,8 @@ TEST(shared_takes_turns_by_priority_and_counts_redeliveries)
 TEST(failover_hands_over_what_was_not_acknowledged)
 {
     struct topic *topic = rig_topic("t");
-    taker_open(&a, topic, (plr_consumer_options){.type = PLR_FAILOVER, .flags = FREELY});
-    taker_open(&b, topic, (plr_consumer_options){.type = PLR_FAILOVER, .flags = FREELY});
+    taker_open(&a, topic, (plr_consumer_options){.type = PLR_SUBSCRIBE_FAILOVER, .flags = FREELY});
+    taker_open(&b, topic, (plr_consumer_options){.type = PLR_SUBSCRIBE_FAILOVER, .flags = FREELY});
     rig_fill(topic, 3);
     assert_int_equal(a.told, PLR_NOTICE_ACTIVE);
     assert_int_equal(b.told, PLR_NOTICE_STANDBY);
@@ -79,7 +80,7 @@ TEST(failover_hands_over_what_was_not_acknowledged)
 TEST(a_delayed_entry_waits_and_holds_up_no_other)
 {
     struct topic *topic = rig_topic("t");
-    taker_open(&a, topic, (plr_consumer_options){.type = PLR_SHARED, .flags = FREELY});
+    taker_open(&a, topic, (plr_consumer_options){.type = PLR_SUBSCRIBE_SHARED, .flags = FREELY});
     rig_append(topic, "=x", (plr_entry){.deliver_at = clock_now(&rig.clock) + 600000});
     rig_fill(topic, 1);
     assert_string_equal(taker_drain(&a), "1");
@@ -91,8 +92,8 @@ TEST(a_delayed_entry_waits_and_holds_up_no_other)
 TEST(entries_kept_together_go_to_one_consumer)
 {
     struct topic *topic = rig_topic("t");
-    taker_open(&a, topic, (plr_consumer_options){.type = PLR_SHARED, .flags = FREELY});
-    taker_open(&b, topic, (plr_consumer_options){.type = PLR_SHARED, .flags = FREELY});
+    taker_open(&a, topic, (plr_consumer_options){.type = PLR_SUBSCRIBE_SHARED, .flags = FREELY});
+    taker_open(&b, topic, (plr_consumer_options){.type = PLR_SUBSCRIBE_SHARED, .flags = FREELY});
     for (int i = 0; i < 3; i++)
         rig_append(topic, "=x", (plr_entry){.key = LITERAL("k"), .flags = PLR_ENTRY_KEEP_TOGETHER});
     assert_string_equal(taker_drain(&a), "0 1 2");
@@ -123,7 +124,8 @@ TEST(a_callback_may_delete_its_subscription)
 {
     rig_fill(rig_topic("t"), 3);
     rig_restart();
-    for (plr_subscription_type type = PLR_EXCLUSIVE; type <= PLR_KEY_SHARED; type++) {
+    for (plr_subscription_type type = PLR_SUBSCRIBE_EXCLUSIVE; type <= PLR_SUBSCRIBE_KEY_SHARED;
+         type++) {
         taker_open(&a, rig_topic("t"), (plr_consumer_options){.type = type, .flags = FREELY});
         a.on_take = unsubscribe;
         assert_string_equal(taker_drain(&a), "0");
@@ -180,7 +182,8 @@ static void ack_oldest(struct taker *taker, size_t count)
 static void act_at_random(struct taker *taker, struct topic *topic)
 {
     if (!taker->consumer) {
-        taker_open(taker, topic, (plr_consumer_options){.type = PLR_KEY_SHARED, .flags = DURABLE});
+        taker_open(taker, topic,
+                   (plr_consumer_options){.type = PLR_SUBSCRIBE_KEY_SHARED, .flags = DURABLE});
         taker->on_take = check_key_order;
     } else if (rig_random(30) == 0) {
         for (size_t i = 0; i < taker->count; i++)
@@ -258,7 +261,8 @@ TEST(an_acknowledgement_reported_durable_behind_a_failed_write_is_stored)
 TEST(an_entry_with_none_of_its_records_wanted_is_done)
 {
     rig_fill(rig_topic("t"), 2);
-    for (plr_subscription_type type = PLR_EXCLUSIVE; type <= PLR_SHARED; type++) {
+    for (plr_subscription_type type = PLR_SUBSCRIBE_EXCLUSIVE; type <= PLR_SUBSCRIBE_SHARED;
+         type++) {
         plr_consumer_options options = {.type = type, .flags = FREELY};
         taker_open(&a, rig_topic("t"), options);
         assert_ok(consumer_seek(a.consumer, 0, LITERAL("\xfe"), &error));
@@ -295,9 +299,9 @@ TEST(failover_on_a_partition_goes_by_the_order_of_names)
     assert_ok(topic_create(rig.broker, LITERAL("t"), 7, &topic, &error));
     for (uint32_t index = 0; index < topic->partition_count; index++) {
         for (size_t i = 0; i < COUNT_OF(standbys); i++)
-            taker_open(
-                &standbys[i], topic->partitions[index],
-                (plr_consumer_options){.type = PLR_FAILOVER, .name = plr_bytes_at(&names[i], 1)});
+            taker_open(&standbys[i], topic->partitions[index],
+                       (plr_consumer_options){.type = PLR_SUBSCRIBE_FAILOVER,
+                                              .name = plr_bytes_at(&names[i], 1)});
         assert_int_equal(standbys->consumer->subscription->active->name[0],
                          'a' + index % COUNT_OF(standbys));
         for (size_t i = 0; i < COUNT_OF(standbys); i++)
@@ -308,7 +312,7 @@ TEST(failover_on_a_partition_goes_by_the_order_of_names)
 TEST(keys_are_in_order_again_after_unordered_consumers_have_left)
 {
     struct topic *topic = rig_topic("t");
-    plr_consumer_options options = {.type = PLR_KEY_SHARED,
+    plr_consumer_options options = {.type = PLR_SUBSCRIBE_KEY_SHARED,
                                     .flags = FREELY | PLR_CONSUME_UNORDERED};
     plr_consumer_options exclusive = {.flags = options.flags};
     assert_refused(

@@ -76,7 +76,7 @@ static int64_t time_found(uint64_t from)
 {
     int64_t time = -1;
     plr_read read = {
-        .by = PLR_BY_TIME, .from = from, .topic.id = rig_topic("t")->id, .max_entries = 1};
+        .by = PLR_READ_BY_TIME, .from = from, .topic.id = rig_topic("t")->id, .max_entries = 1};
     assert_ok(read_start(rig.broker, NULL, &read, note_first_time, &time, NULL, &error));
     rig_settle();
     return time;
