@@ -30,7 +30,8 @@ plr_status plugin_name_check(const char *name, plr_error *error);
 /* Whether `text` is not empty, starts with a-z, and goes on with a-z, 0-9 and `others`. */
 bool is_lower_case_word(const char *text, const char *others);
 
-/* Fails with PLR_E_INVALID unless `given` has a size that this or an earlier `type` could have. */
+/* Fails with PLR_E_INVALID unless `given` has a size that this or an earlier `type` could have.
+ * A new member must start past the earlier sizeof: an earlier build left its padding unset. */
 plr_status sized_check(const void *given, size_t full_size, const char *type, plr_error *error);
 
 /* Copies `given` over the start of `full`, which is zeros, and returns `full`; or fails with NULL.

@@ -98,7 +98,8 @@ def struct_facts(struct: ElementTree.Element) -> Iterator[str]:
         for member in struct.iterfind("data-member")
     }
     yield from (f"offsetof({name}, {member}) == {at}" for member, at in members.items() if member)
-    if members and members.get("size") != 0:
+    # A stored entry ends in a plr_entry, and grows with it.
+    if members and members.get("size") != 0 and name != "plr_stored_entry":
         yield f"sizeof({name}) == {int(struct.attrib['size-in-bits']) // 8}"
 
 

@@ -1,9 +1,9 @@
 /* Who a client is, and what it may do.
  *
  * Services that take a client check its rights themselves, and close its producers and consumers
- * with PLR_E_DENIED when a right is revoked. A handler passes on credentials, and calls `check`
- * for state that it keeps on a client's behalf. PLR_SELF may do anything, except what another
- * owner's system-topic rule keeps from clients. */
+ * with PLR_E_DENIED when a right is revoked. A handler passes on credentials, and calls
+ * `check_topic` or `check_namespace` for state that it keeps on a client's behalf. PLR_SELF may do
+ * anything, except what another owner's system-topic rule keeps from clients. */
 #ifndef PLERION_ACCESS_H
 #define PLERION_ACCESS_H
 
@@ -22,8 +22,8 @@ typedef enum plr_action {
 } plr_action;
 
 typedef struct plr_identity {
-    uint32_t size; /* set by the caller */
-    bool authenticated;
+    uint32_t size;      /* set by the caller */
+    bool authenticated; /* the last `authenticate` succeeded; `role` may still be empty */
     int64_t expires_at; /* milliseconds since the Unix epoch; zero is never */
     char role[PLR_ROLE_MAX + 1];
 } plr_identity;
@@ -31,16 +31,19 @@ typedef struct plr_identity {
 typedef struct plr_access_service {
     uint32_t size;
 
-    /* Ends a connection's handshake. Call it for every client, with null `credentials` if it gave
-     * none; on a listener that `authenticates`, a client that is slow to get here is closed.
+    /* Ends a connection's handshake. On a listener that `authenticates`, call it for every client,
+     * with empty `credentials` if it gave none: until a call succeeds the client has no rights, and
+     * it is closed if that takes too long. Where a protocol has no handshake, try with none in
+     * `on_open`, and again if the client logs in. On other listeners the host makes that one try.
      *
      * A host with no authentication admits everyone. Otherwise the role comes from the operator's
      * authenticator, or with no credentials from a TLS client certificate or the anonymous role.
      * Calling it again renews or replaces the identity; the role cannot change while the client
      * has producers or consumers. The connection is closed when its identity expires.
      *
-     * PLR_E_UNAUTHENTICATED leaves the client with no rights. Its reason holds no secret. [active]
-     */
+     * PLR_E_UNAUTHENTICATED takes away the rights that the client had. If it has producers or
+     * consumers, its connection then closes, after what this callback sends. The reason holds no
+     * secret. [active] */
     plr_status (*authenticate)(plr_host *host, plr_conn client, plr_bytes credentials);
 
     /* [any phase] */

@@ -33,15 +33,16 @@ typedef struct plr_admin_service {
 
     /* Runs an operation with the rights of `client`. Its outcome, even "no such operation", comes
      * through `on_result`, once any change is durable; it is dropped if `client` has closed.
-     * [active] */
+     * PLR_E_AGAIN if too many calls are waiting. [active] */
     plr_status (*call)(plr_host *host, plr_conn client, const char *operation, plr_bytes json,
                        uint64_t tag);
 
-    /* The text is copied. PLR_E_CONFLICT if the name is the host's or another plugin's. [init] */
+    /* PLR_E_CONFLICT if the name is the host's or another plugin's, and PLR_E_EXISTS if this
+     * generation has added it already. [init] */
     plr_status (*add_operation)(plr_host *host, const plr_operation *operation);
 
-    /* Answers a request, and ends it: with JSON for PLR_OK, and otherwise with a reason. [active]
-     */
+    /* Answers a request, and ends it: with JSON for PLR_OK, and otherwise with a reason. Text that
+     * is not JSON gives PLR_E_INVALID, and leaves the request open. [active] */
     plr_status (*reply)(plr_host *host, plr_request request, plr_status status, plr_bytes text);
 
     /* Sets a JSON object to be shown with a producer or a consumer in its topic's statistics.

@@ -63,10 +63,11 @@ static inline const char *plr_status_name(plr_status status)
     return "unknown";
 }
 
-/* Why a call failed. Written on failure, and left alone on success. */
+/* Why a call failed. Written on failure, and left alone on success. The reason may quote a client's
+ * text, control characters included: escape it where a protocol gives those a meaning. */
 typedef struct plr_error {
     plr_status status;
-    char reason[508]; /* one line for a person; always terminated */
+    char reason[508]; /* for a person; terminated UTF-8 */
 } plr_error;
 
 /* Bytes that someone else owns. Text is UTF-8 and need not be terminated.
@@ -150,7 +151,9 @@ typedef struct plr_topic {
 /* Passed where a call asks for a client, to act as the plugin itself. */
 static const plr_conn PLR_SELF = {0};
 
-/* A change to a producer or a consumer that the plugin did not ask for. */
+/* A change to a producer or a consumer that the plugin did not ask for. The host may close any, as
+ * when its topic is deleted, so a plugin that keeps their ids needs `on_notice`. Later releases may
+ * add kinds: ignore one you do not know. */
 typedef enum plr_notice_kind {
     PLR_NOTICE_CLOSED = 0,  /* closed by the host: the last event, and the id is already stale */
     PLR_NOTICE_ACTIVE = 1,  /* its turn has come */

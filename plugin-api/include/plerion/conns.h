@@ -13,11 +13,11 @@ typedef struct plr_listen_options {
     uint32_t size;
     const char *group;           /* see settings.h; NULL for the plugin's own section */
     const char *default_address; /* if NULL, `listen` must be set */
-    size_t max_frame;            /* the most input that `on_data` may leave unused; zero is 1 MiB */
+    size_t max_frame;            /* more input left unused closes the connection; zero is 1 MiB */
     /* The plugin calls `authenticate` (see access.h). If false, the listener is refused on a host
      * that requires authentication, unless TLS client certificates provide it. */
     bool authenticates;
-    void *data;
+    void *data; /* the listener's slot, and at first that of each connection it accepts */
 } plr_listen_options;
 
 typedef struct plr_connect_options {
@@ -46,6 +46,7 @@ typedef struct plr_listener_info {
     const char *address; /* as bound, so with the real port where the setting said 0 */
 } plr_listener_info;
 
+/* Return false to stop. */
 typedef bool (*plr_listener_visitor)(void *context, const plr_listener_info *listener);
 
 typedef struct plr_conn_service {
@@ -54,7 +55,8 @@ typedef struct plr_conn_service {
     /* Binds now, and accepts from the commit on. A group whose address is unchanged keeps its
      * socket and its id across a reload; one that the new generation does not ask for stops
      * accepting, and its connections stay. Gives no listener if the setting is "off".
-     * `listener` may be NULL. A failure names the setting. [init] */
+     * `listener` may be NULL. A failure names the setting; a group's second listener is
+     * PLR_E_EXISTS. [init] */
     plr_status (*listen)(plr_host *host, const plr_listen_options *options, plr_listener *listener);
 
     /* Starts an outbound connection: `on_open` follows, or `on_close`. Bytes sent meanwhile are
@@ -67,8 +69,9 @@ typedef struct plr_conn_service {
      * undo may ignore the result. [active] */
     plr_status (*send)(plr_host *host, plr_conn conn, plr_bytes bytes);
 
-    /* Stops or resumes `on_data`. Resuming offers the unused input again. The peer's hanging up
-     * is still noticed. [active] */
+    /* Stops or resumes `on_data`, from the next frame on: so a reply that must wait keeps its place
+     * in the order. Resuming offers the unused input again. A pause crosses reloads, and the peer's
+     * hanging up is still noticed. [active] */
     plr_status (*pause)(plr_host *host, plr_conn conn, bool paused);
 
     /* Asks for `on_idle` after each `ms` without input; zero turns it off. [active] */
@@ -104,7 +107,10 @@ typedef struct plr_conn_events {
      * have been closed. `cause` is PLR_OK after `close`, and PLR_E_CLOSED if the peer hung up. */
     void (*on_close)(void *state, plr_conn conn, void *data, plr_status cause, const char *reason);
 
+    /* Output that was backed up has been written. */
     void (*on_drain)(void *state, plr_conn conn, void *data);
+
+    /* See `set_idle_time`. */
     void (*on_idle)(void *state, plr_conn conn, void *data);
 } plr_conn_events;
 

@@ -48,7 +48,7 @@ typedef struct plr_consumer_options {
     plr_bytes name;
     uint64_t start; /* the first entry of a new subscription, PLR_EARLIEST or PLR_LATEST */
     uint32_t flags;
-    uint32_t format; /* delivered untouched; other formats come as plain records */
+    uint32_t format; /* given untouched, and others as plain records; zero gives all untouched */
     int32_t priority;
     /* KEY_SHARED: the slots that it takes, on all of a subscription's consumers or on none, when
      * the host shares them out. EXCLUSIVE: entries in other slots are passed over. */
@@ -143,10 +143,12 @@ typedef struct plr_consumer_events {
 
     /* Return PLR_OK to take the entry; it may be acknowledged before returning. Any other status
      * leaves it with the subscription, and pauses the consumer until `flow`. A non-persistent
-     * topic's entry is offered once, and missed by a consumer that has no room. */
+     * topic's entry is offered once, needs no acknowledgement, and is missed by a consumer that has
+     * no room. */
     plr_status (*on_deliver)(void *state, plr_consumer consumer, void *data,
                              const plr_delivery *delivery);
 
+    /* See plr_notice_kind. */
     void (*on_notice)(void *state, plr_consumer consumer, void *data, const plr_notice *notice);
 
     /* The slot of an entry's key, for a protocol that fixes the hash; if NULL the host picks one.

@@ -21,7 +21,8 @@ enum {
     PLR_ENTRY_KEEP_TOGETHER = 1u << 0,
 };
 
-/* Times are milliseconds since the Unix epoch; zero is none. */
+/* An append needs `size`, `format`, `bytes` and `records`. Times are milliseconds since the Unix
+ * epoch; zero is none. */
 typedef struct plr_entry {
     uint32_t size;
     uint32_t format;

@@ -6,7 +6,9 @@
  *
  * A change shows at once, and becomes durable with everything else that the same callback writes,
  * or not at all: if the store fails, the map goes back to what is stored. To learn the outcome,
- * pass the change in an append, or follow `put` with an empty one (see producers.h). */
+ * pass the change in an append, or follow `put` with an empty one (see producers.h).
+ *
+ * These calls have the plugin's own rights. Check a client's first: see access.h. */
 #ifndef PLERION_KEYED_H
 #define PLERION_KEYED_H
 
@@ -29,8 +31,8 @@ typedef bool (*plr_keyed_visitor)(void *context, plr_bytes key, plr_bytes value)
 typedef struct plr_keyed_service {
     uint32_t size;
 
-    /* Finds the map on the topic `local` of namespace `ns`, creating it if asked to. Deleting the
-     * namespace deletes it, after which its id gives PLR_E_NOT_FOUND.
+    /* Finds the map on the topic `local` of namespace `ns`, creating it if asked to. Its id
+     * may be kept, and needs no closing; once the namespace is deleted it gives PLR_E_NOT_FOUND.
      *
      * PLR_E_NOT_FOUND  there is no such namespace, or no map yet and `create` is false
      * PLR_E_INVALID    no rule with PLR_STORAGE_COMPACTED covers the name
@@ -48,7 +50,8 @@ typedef struct plr_keyed_service {
     plr_status (*each)(plr_host *host, plr_topic map, plr_bytes prefix, plr_keyed_visitor visit,
                        void *context);
 
-    /* Sets `key`, or deletes it if `value` is null. Both are copied. [active] */
+    /* Sets `key`, or deletes it if `value` is null. Both are copied. PLR_E_INVALID for an empty
+     * key. [active] */
     plr_status (*put)(plr_host *host, plr_topic map, plr_bytes key, plr_bytes value);
 } plr_keyed_service;
 

@@ -9,13 +9,17 @@
  * Events    A service call never runs one of the plugin's event callbacks. What it sets off is
  *           reported after the running callback has returned, so nothing changes underfoot.
  * Pointers  Whatever is passed, either way, is borrowed until that call returns, unless its
- *           comment says otherwise. The host copies what it keeps.
- * Failure   A failed service call changes nothing, and puts its reason in `host->error`. A failing
- *           callback returns that status as it is, or gives its own reason with plr_fail.
+ *           comment says otherwise. The host copies what it keeps. None may be NULL unless its
+ *           comment says so, but for `context` and `data`, which the host only passes back.
+ * Failure   A failed service call puts its reason in `host->error`, over the last one, and unless
+ *           its comment says otherwise changes nothing. A failing callback returns that status as
+ *           it is, or gives its own reason with plr_fail. A result's `reason` is never NULL.
+ *           Besides what it lists, any call may fail with PLR_E_INVALID or PLR_E_NO_MEMORY.
  * Growth    Tables, options and events start with their size, and grow only at the end. Set `size`
  *           to the sizeof of what you fill in, and leave the rest zero: zero is every default.
- *           A plugin keeps working on later hosts. A host refuses one built against later headers
- *           than its own, so a plugin never has to check what the host has.
+ *           A struct with no `size` never changes. A plugin keeps working on later hosts. A host
+ *           refuses one built against later headers than its own, so a plugin never has to check
+ *           what the host has.
  *
  * A generation is one loaded build. A reload runs, with both generations mapped:
  *
@@ -71,7 +75,8 @@ struct plr_host {
 
     /* Each handle has one pointer slot, which comes with its events; `handle` is the `id` of any
      * kind. The slot belongs to the generation: a new one finds it NULL, and fills it in `restore`.
-     * `data` gives NULL for a stale id. [any phase] */
+     * For a stale id, or zero, `set_data` fails and `data` gives NULL. The host never frees what a
+     * slot points to, and does not list a plugin's handles: keep your own list. [any phase] */
     plr_status (*set_data)(plr_host *host, uint64_t handle, void *data);
     void *(*data)(plr_host *host, uint64_t handle);
 

@@ -40,7 +40,8 @@ typedef struct plr_producer_info {
 } plr_producer_info;
 
 /* The entry and the changes are stored together or not at all. An append with no entry reports
- * once everything that the host accepted before it is durable, acknowledgements included. */
+ * once everything that the host accepted before it is durable, acknowledgements included.
+ * The tags come back in its result, perhaps to a later generation: put no pointer in them. */
 typedef struct plr_append {
     uint32_t size;
     plr_topic topic;        /* unless the producer is attached, or there is no entry */

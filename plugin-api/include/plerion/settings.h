@@ -12,11 +12,11 @@
 
 PLR_BEGIN_DECLS
 
+/* `group` is borrowed until return. A failure ends the visit, and `each_group` returns it. */
 typedef plr_status (*plr_group_visitor)(void *context, const char *group);
 
 /* `group` is NULL for the section itself. Put the default in `*value`: it is left there if the key
- * is not set. A bad value is PLR_E_INVALID, naming the key. Text lives as long as the generation.
- */
+ * is not set. A bad value is PLR_E_INVALID, naming the key. Text lasts until `destroy`. */
 typedef struct plr_setting_service {
     uint32_t size;
 

@@ -7,7 +7,9 @@
  *     };
  *
  * Fields are matched by number, so a new build may add, drop and reorder them under the same
- * `state_version`. A field that changes its type or meaning needs a new number. */
+ * `state_version`. A field that changes its type or meaning needs a new number.
+ *
+ * Saved structs follow one another. For a list, write its length first with plr_write_varint. */
 #ifndef PLERION_STATE_H
 #define PLERION_STATE_H
 

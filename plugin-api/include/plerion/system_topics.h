@@ -14,8 +14,8 @@
 PLR_BEGIN_DECLS
 
 /* How a rule's text is compared with a topic's local name, less its partition suffix. Where
- * rules overlap: exact, then the longest prefix, then the longest suffix; then the narrower scope.
- */
+ * rules overlap: exact, then the longest prefix, then the longest suffix; at a tie, the
+ * narrower scope. */
 typedef enum plr_match {
     PLR_MATCH_FULL_QUALITY = 0, /* the whole name */
     PLR_MATCH_PREFIX = 1,

@@ -87,8 +87,8 @@ typedef struct plr_topic_service {
     plr_status (*await_entries)(plr_host *host, plr_topic topic);
 
     /* While on, a topic created in `ns` when this plugin is not loaded keeps all its entries
-     * until the plugin has started again, and so has had its chance to subscribe. Stored. [active]
-     */
+     * until the plugin has started again, and so has had its chance to subscribe. The choice is
+     * stored. [active] */
     plr_status (*hold_new_topics)(plr_host *host, plr_bytes ns, bool on);
 
     /* Visits the clusters that namespace `ns` names, which may include this one. [any phase] */
