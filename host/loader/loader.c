@@ -131,7 +131,7 @@ static plr_status set_up(struct loader *loader, const struct loader_config *conf
     PLR_TRY(
         find_plugin_dir(loader, config->plugin_dir ? config->plugin_dir : own.plugin_dir, error));
 
-    const char *read_at_start;
+    const char *read_at_start = NULL;
     settings_text(settings, "host.plugins", &read_at_start);
     int64_t stall_ms = DEFAULT_STALL_MS;
     PLR_TRY(settings_number(settings, "host.stall_ms", 0, DEADLINE_MAX_MS, &stall_ms, error));
