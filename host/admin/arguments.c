@@ -91,7 +91,7 @@ static plr_status check_one(const struct argument *argument, json_t *value, plr_
     return PLR_OK;
 }
 
-const struct argument *argument_find(const struct argument *table, const char *name)
+static const struct argument *argument_find(const struct argument *table, const char *name)
 {
     FOR_EACH_ARGUMENT (argument, table) {
         if (!strcmp(argument->name, name))

@@ -33,9 +33,6 @@ struct argument {
 #define FOR_EACH_ARGUMENT(argument, table)                                                         \
     for (const struct argument *(argument) = (table); (argument) && (argument)->name; (argument)++)
 
-/* NULL if there is none. */
-const struct argument *argument_find(const struct argument *table, const char *name);
-
 /* Drops the nulls of `given`, and refuses what is unknown, mistyped or missing. */
 plr_status arguments_check(const struct argument *table, json_t *given, plr_error *error);
 

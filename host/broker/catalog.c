@@ -1,8 +1,8 @@
 /* Clusters and tenants. */
 #include "broker/catalog.h"
 
+#include "broker/access.h"
 #include "broker/agenda.h"
-#include "broker/topic.h"
 #include "names/part.h"
 
 #include <plerion/access.h>

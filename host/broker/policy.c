@@ -2,7 +2,6 @@
 
 #include <plerion/helpers.h>
 
-#include <inttypes.h>
 #include <stdio.h>
 
 enum kind { LIMIT, COUNT, FLAG, ACTION };

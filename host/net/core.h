@@ -15,6 +15,12 @@
 
 enum { READ_BYTES = 256 * 1024 };
 
+/* Work for later in this turn, or for the next. Embed it, zeroed but for `run`. */
+struct deferred {
+    void (*run)(struct deferred *deferred);
+    struct deferred *prev, *next;
+};
+
 struct net_limits {
     int64_t connections;
     int64_t handshake_ms;
@@ -40,7 +46,7 @@ struct net {
     uint64_t timers_started;
 
     /* The queues of a turn, in the order they run. */
-    struct deferred *ready, *gated, *deferred, *unwritten;
+    struct deferred *ready, *gated, *unwritten;
 
     struct listener *listeners;
     struct conn *conns;

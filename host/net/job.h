@@ -4,12 +4,9 @@
 
 #include "net/net.h"
 
-/* Runs `work` on another thread, and then `done` on the loop: at the latest in net_finish_jobs or
- * net_close. Fails only for lack of memory. */
+/* Runs `work` on another thread, and then `done` on the loop: at the latest in net_close. Fails
+ * only for lack of memory. */
 plr_status job_start(struct net *net, void (*work)(void *context), void (*done)(void *context),
                      void *context, plr_error *error);
-
-/* Blocks until every job is done. Connections' events may run meanwhile. Not from a callback. */
-void net_finish_jobs(struct net *net);
 
 #endif

@@ -47,16 +47,6 @@ static void run_queue(struct deferred **queue)
     queue_remove(queue, &end);
 }
 
-void net_defer(struct net *net, struct deferred *deferred)
-{
-    queue_add(&net->deferred, deferred);
-}
-
-void net_cancel(struct net *net, struct deferred *deferred)
-{
-    queue_remove(&net->deferred, deferred);
-}
-
 bool net_is_congested(const struct net *net)
 {
     return net->config.is_congested && net->config.is_congested(net->config.context);
@@ -69,7 +59,7 @@ static bool gate_can_open(const struct net *net)
 
 static int64_t time_to_sleep(const struct net *net)
 {
-    if (net->woken || net->ready || net->deferred || net->unwritten || gate_can_open(net))
+    if (net->woken || net->ready || net->unwritten || gate_can_open(net))
         return 0;
     int64_t owner = net->owner_due - clock_steady(net->config.clock);
     int64_t timers = timer_next_wait(net);
@@ -102,10 +92,7 @@ bool net_turn(struct net *net, bool may_sleep)
     timers_fire(net);
 
     int64_t wait = net->config.turn ? net->config.turn(net->config.context) : HOUR_MS;
-    if (net->deferred)
-        wait = 0; /* it may leave the owner work */
     net->owner_due = clock_steady(net->config.clock) + (wait < HOUR_MS ? wait : HOUR_MS);
-    run_queue(&net->deferred);
 
     run_queue(&net->unwritten);
     return net->jobs || time_to_sleep(net) <= 0;
@@ -192,7 +179,7 @@ plr_status job_start(struct net *net, void (*work)(void *context), void (*done)(
     return PLR_OK;
 }
 
-void net_finish_jobs(struct net *net)
+static void finish_jobs(struct net *net)
 {
     while (net->jobs) {
         uv_run(&net->loop, UV_RUN_ONCE);
@@ -267,7 +254,7 @@ void net_close(struct net *net)
 {
     if (!net)
         return;
-    net_finish_jobs(net);
+    finish_jobs(net);
     run_queue(&net->unwritten);
     while (net->conns)
         conn_free(net->conns);

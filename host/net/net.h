@@ -1,7 +1,7 @@
 /* The event loop. It knows sockets, timers and worker threads, and nothing of plugins or topics.
  *
- * Each turn reads input, fires timers, calls the owner's `turn`, runs deferred work, and then
- * writes once to each connection that has output. It sleeps only when none of those has more to do.
+ * Each turn reads input, fires timers, calls the owner's `turn`, and then writes once to each
+ * connection that has output. It sleeps only when none of those has more to do.
  *
  * All of net/ is for the loop's thread unless marked otherwise, and no call runs a callback before
  * returning, but those that turn the loop. */
@@ -34,12 +34,6 @@ struct net_counters {
     uint64_t bytes_in, bytes_out;
 };
 
-/* Work for later in this turn, or for the next. Embed it, zeroed but for `run`. */
-struct deferred {
-    void (*run)(struct deferred *deferred);
-    struct deferred *prev, *next;
-};
-
 plr_status net_open(const struct net_config *config, struct net **opened, plr_error *error);
 
 /* Waits for jobs, writes what output the sockets take at once, and frees everything. Listeners must
@@ -52,10 +46,6 @@ bool net_turn(struct net *net, bool may_sleep);
 
 /* Brings about a turn soon. [any thread, and signal handlers] */
 void net_wake(struct net *net);
-
-/* Does nothing if `deferred` is waiting already. `run` may free it, or defer it again. */
-void net_defer(struct net *net, struct deferred *deferred);
-void net_cancel(struct net *net, struct deferred *deferred);
 
 const struct net_counters *net_counters(const struct net *net);
 

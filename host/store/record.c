@@ -107,7 +107,9 @@ void record_end(plr_writer *out, size_t start)
     plr_patch_number(out, start, 4, checksum(0, plr_bytes_at(out->data + start + 4, len - 4)));
 }
 
-bool record_open(plr_bytes record, struct change *change, plr_reader *body)
+/* Sets the kind and topic of `change` to what the record claims, and `body` to the rest. False if
+ * it fails its checksum. */
+static bool record_open(plr_bytes record, struct change *change, plr_reader *body)
 {
     *body = plr_reader_of(record);
     uint32_t crc = plr_read_u32(body);
@@ -151,7 +153,8 @@ void run_write(struct run *run, plr_writer *out, const plr_stored_entry *stored)
     expect_next(run, entry->bytes.len);
 }
 
-bool run_read(struct run *run, plr_reader *body, plr_stored_entry *stored)
+/* False at the end of the body, or with `body->failed`. The entry points into the body. */
+static bool run_read(struct run *run, plr_reader *body, plr_stored_entry *stored)
 {
     if (!body->rest.len)
         return false;

@@ -105,13 +105,7 @@ plr_store_mark mark_read(plr_reader *in);
 size_t record_begin(plr_writer *out, enum record_kind kind, uint64_t topic);
 void record_end(plr_writer *out, size_t start);
 
-/* Sets the kind and topic of `change` to what the record claims, and `body` to the rest. False if
- * it fails its checksum. */
-bool record_open(plr_bytes record, struct change *change, plr_reader *body);
-
 void run_write(struct run *run, plr_writer *out, const plr_stored_entry *stored);
-/* False at the end of the body, or with `body->failed`. The entry points into the body. */
-bool run_read(struct run *run, plr_reader *body, plr_stored_entry *stored);
 
 /* Calls `visit`, unless it is NULL, for each entry of `record` that `extent` keeps. False if the
  * record is damaged, or is not the one that `extent` describes. */

@@ -77,7 +77,7 @@ static void search_near(struct rival_search *search, const struct trie *trie, st
 }
 
 /* A prefix and a suffix never conflict: any two share some name, and the prefix wins it. */
-plr_status index_check(const struct index *index, const struct rule *rule, plr_error *error)
+static plr_status index_check(const struct index *index, const struct rule *rule, plr_error *error)
 {
     struct rival_search search = {.owner = rule->match.owner};
     switch (rule->spec.match) {

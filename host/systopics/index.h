@@ -29,13 +29,10 @@ plr_status index_require(const struct index *index, const char *owner, const plr
 /* False if it was stopped. */
 bool index_each(const struct index *index, rule_visitor visit, void *context);
 
-/* PLR_E_CONFLICT, naming the other party, if `rule` may not be added. */
-plr_status index_check(const struct index *index, const struct rule *rule, plr_error *error);
-
 /* The next two need an index that `draft` made. A failure changes no rule. */
 
-/* Adds `rule`, in place of its owner's like one, after index_check. It takes `rule` even if it
- * fails, and NULL stands for a failed allocation. */
+/* Adds `rule`, in place of its owner's like one; PLR_E_CONFLICT names the other party. It takes
+ * `rule` even if it fails, and NULL stands for a failed allocation. */
 plr_status index_put(struct draft *draft, struct index *index, struct rule *rule, plr_error *error);
 /* `rule` is one of its rules. */
 plr_status index_remove(struct draft *draft, struct index *index, struct rule *rule,

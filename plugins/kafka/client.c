@@ -82,7 +82,8 @@ static void set_paused(struct client *client, bool paused)
     client->paused = paused;
 }
 
-void client_close(struct client *client, const char *reason)
+/* Logs why, and closes the connection once what has been sent is written. */
+static void client_close(struct client *client, const char *reason)
 {
     if (client->closing)
         return;
@@ -314,6 +315,18 @@ static plr_status on_data(void *state, plr_conn conn, void *data, plr_bytes byte
     return status;
 }
 
+static struct client *client_create(struct handler *handler)
+{
+    struct client *client = calloc(1, sizeof *client);
+    if (!client)
+        return NULL;
+    client->handler = handler;
+    client->host = handler->host;
+    client->out.grow = grow_within_limit;
+    DL_APPEND(handler->clients, client);
+    return client;
+}
+
 static plr_status on_open(void *state, plr_conn conn, void **data)
 {
     struct handler *handler = state;
@@ -358,18 +371,6 @@ static void on_idle(void *state, plr_conn conn, void *data)
     const struct client *client = data;
     if (!client->waiting && !client->out.len)
         client->host->conns->close(client->host, conn);
-}
-
-struct client *client_create(struct handler *handler)
-{
-    struct client *client = calloc(1, sizeof *client);
-    if (!client)
-        return NULL;
-    client->handler = handler;
-    client->host = handler->host;
-    client->out.grow = grow_within_limit;
-    DL_APPEND(handler->clients, client);
-    return client;
 }
 
 void client_free(struct client *client)

@@ -134,10 +134,6 @@ static inline void client_wait(struct client *client)
 /* Ends the response. It does nothing if that has been done. */
 void client_respond(struct client *client);
 
-/* Logs why, and closes the connection once what has been sent is written. */
-void client_close(struct client *client, const char *reason);
-
-struct client *client_create(struct handler *handler);
 void client_free(struct client *client);
 void client_save(const struct client *client, plr_writer *out);
 plr_status client_restore(struct handler *handler, plr_reader *in);

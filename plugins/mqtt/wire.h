@@ -29,7 +29,6 @@ enum { FLAG_RETAIN = 0x01, FLAG_QOS_SHIFT = 1, FLAG_DUP = 0x08, FLAGS_ACKNOWLEDG
 
 enum reason {
     REASON_SUCCESS = 0x00,
-    REASON_WITH_WILL = 0x04,
     REASON_NO_SUBSCRIPTION = 0x11,
     REASON_UNSPECIFIED = 0x80, /* this and all that follow are failures */
     REASON_MALFORMED = 0x81,

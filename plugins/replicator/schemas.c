@@ -7,8 +7,6 @@
 
 #include <openssl/evp.h>
 
-#include <stdlib.h>
-
 static plr_status fetch(struct link *link, int64_t version)
 {
     plr_host *host = host_of(link);
