@@ -27,6 +27,7 @@ loader_library = static_library(
   'service_system_topics.c',
   'service_tasks.c',
   'service_topics.c',
+  'sized.c',
   'startup.c',
   'transaction.c',
   'trial.c',
@@ -43,7 +44,7 @@ host_loader = declare_dependency(link_with: loader_library, dependencies: loader
 plerion_trial = executable(
   'plerion-trial',
   'trial_main.c',
-  objects: loader_library.extract_objects('descriptor.c'),
+  objects: loader_library.extract_objects('descriptor.c', 'sized.c'),
   include_directories: host_include,
   dependencies: [api, dependency('dl')],
   install: true,

@@ -2,6 +2,7 @@
 #include "server/server.h"
 
 #include "broker/rules.h"
+#include "loader/sized.h"
 #include "store/disk.h"
 
 #include <errno.h>
@@ -149,12 +150,9 @@ plr_status server_open(const plr_server_options *given, bool in_memory, plr_serv
 
     plr_store own_store = options.store;
     plr_server *server = *opened = server_new(&options);
-    plr_status status;
-    if (!server)
-        status = plr_fail_memory(error);
-    else if (!given->size || given->size > sizeof options)
-        status = plr_fail(error, PLR_E_INVALID, "the options' size is unset, or a later release's");
-    else
+    plr_status status = server ? sized_check(given, sizeof options, "plr_server_options", error)
+                               : plr_fail_memory(error);
+    if (status == PLR_OK)
         status = assemble(server, &options, in_memory, &own_store, error);
 
     if (own_store.ops)

@@ -1,5 +1,6 @@
 #include <plerion/testkit.h>
 
+#include "loader/sized.h"
 #include "net/memory.h"
 #include "net/timer.h"
 #include "server/server.h"
@@ -77,8 +78,9 @@ static plr_status open_server(plr_kit *kit, const plr_kit_options *options, plr_
 
 plr_status plr_kit_open(const plr_kit_options *options, plr_kit **opened, plr_error *error)
 {
-    if (options->size != sizeof *options)
-        return plr_fail(error, PLR_E_INVALID, "the options' size is unset, or a later release's");
+    options = SIZED_IN(plr_kit_options, options, error);
+    if (!options)
+        return PLR_E_INVALID;
     plr_kit *kit = calloc(1, sizeof *kit);
     if (!kit)
         return plr_fail_memory(error);
