@@ -72,9 +72,8 @@ json_t *text_or_null(const char *text)
         return json_string_nocheck(text);
 
     char *copy = strdup(text);
-    for (char *at = copy; at && *at; at++)
-        if ((uint8_t)*at >= 0x80)
-            *at = '?';
+    if (copy)
+        plr_text_mend(copy, strlen(copy));
     json_t *string = json_string_nocheck(copy);
     free(copy);
     return string;

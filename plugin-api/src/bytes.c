@@ -123,3 +123,12 @@ bool plr_bytes_are_utf8(plr_bytes bytes)
     }
     return true;
 }
+
+void plr_text_mend(char *text, size_t len)
+{
+    if (plr_bytes_are_utf8(plr_bytes_at(text, len)))
+        return;
+    for (size_t i = 0; i < len; i++)
+        if ((uint8_t)text[i] >= 0x80)
+            text[i] = '?';
+}

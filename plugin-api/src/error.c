@@ -17,11 +17,7 @@ plr_status plr_fail(plr_error *error, plr_status status, const char *format, ...
 
     /* Reasons go into JSON and protobuf, which refuse a cut character or a client's stray bytes. */
     size_t len = strlen(reason);
-    if (!plr_bytes_are_utf8(plr_bytes_at(reason, len)))
-        for (size_t i = 0; i < len; i++)
-            if ((uint8_t)reason[i] >= 0x80)
-                reason[i] = '?';
-
+    plr_text_mend(reason, len);
     memcpy(error->reason, reason, len + 1);
     error->status = status;
     return status;

@@ -93,10 +93,8 @@ json_t *names_of(const json_t *rows)
 json_t *text_of(plr_bytes bytes)
 {
     char *copy = plr_bytes_copy(bytes);
-    bool is_utf8 = plr_bytes_are_utf8(bytes);
-    for (size_t i = 0; copy && !is_utf8 && i < bytes.len; i++)
-        if (bytes.data[i] >= 0x80)
-            copy[i] = '?';
+    if (copy)
+        plr_text_mend(copy, bytes.len);
     json_t *string = json_stringn_nocheck(copy, bytes.len);
     free(copy);
     return string;
