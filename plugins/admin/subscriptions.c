@@ -1,4 +1,5 @@
 /* Routes for subscriptions. */
+#include "pulsar_wire.h"
 #include "router.h"
 
 static const char *name_of(const struct call *call)
@@ -44,6 +45,7 @@ static plr_status go_to_id(struct call *call, const char *operation)
 
 static plr_status create_subscription(struct call *call)
 {
+    PLR_TRY(pulsar_refuse_reserved(plr_bytes_of(name_of(call)), call->host->error));
     if (call_flag(call, "replicated"))
         return call_refuse(call, 405, "Plerion does not support replicated subscriptions");
     if (!is_blank(json_object_get(call->body, "properties")))

@@ -14,6 +14,15 @@ enum {
     COMMAND_TAG = 1 << 3 | WIRE_VARINT,
 };
 
+plr_status pulsar_refuse_reserved(plr_bytes subscription, plr_error *error)
+{
+    if (plr_bytes_equal(subscription, plr_bytes_of("pulsar.dedup")) ||
+        plr_bytes_start_with(subscription, plr_bytes_of("pulsar.repl")))
+        return plr_fail(error, PLR_E_INVALID, "the subscription name \"%.*s\" is reserved",
+                        PLR_PRINT(subscription));
+    return PLR_OK;
+}
+
 struct pulsar_spill {
     struct pulsar_spill *next;
     size_t used, size;

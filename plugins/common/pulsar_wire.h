@@ -21,6 +21,10 @@
 /* The property in which a replicator gives an entry's position at its source, as LEDGER:ENTRY. */
 #define PULSAR_SOURCE_POSITION "__MSG_PROP_REPL_SOURCE_POSITION"
 
+/* PLR_E_INVALID for a subscription name that Pulsar keeps for itself. A client that took a
+ * replicator's would stop its link. */
+plr_status pulsar_refuse_reserved(plr_bytes subscription, plr_error *error);
+
 /* Memory that is given back all at once. Ordinary commands fit in `space`, and so cost no
  * allocation. All zeros is an empty arena; `space` may be left uninitialised. */
 struct pulsar_arena {

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <time.h>
 
-#define RESERVED_FOR_DEDUPLICATION "pulsar.dedup"
-#define RESERVED_FOR_REPLICATION "pulsar.repl"
 /* Other clients drop the connection on END_OF_TOPIC. */
 #define JAVA_CLIENT "Pulsar-Java"
 
@@ -102,11 +100,7 @@ static plr_status check_subscription_name(plr_host *host, plr_bytes name)
     if (!name.len)
         return plr_fail(host->error, PLR_E_INVALID, "a subscription needs a name");
     PLR_TRY(check_name(host, "a subscription's name", name));
-    if (plr_bytes_equal(name, plr_bytes_of(RESERVED_FOR_DEDUPLICATION)) ||
-        plr_bytes_start_with(name, plr_bytes_of(RESERVED_FOR_REPLICATION)))
-        return plr_fail(host->error, PLR_E_INVALID, "the subscription name \"%.*s\" is reserved",
-                        PLR_PRINT(name));
-    return PLR_OK;
+    return pulsar_refuse_reserved(name, host->error);
 }
 
 plr_status subscription_ensure(struct client *client, plr_topic topic, plr_bytes name)
@@ -251,6 +245,8 @@ static plr_status prepare(struct client *client, const PulsarSubscribe *request,
                          &opening->topic));
     options->topic = opening->topic.topic;
     PLR_TRY(find_start(client, request, &opening->topic, &options->start));
+    if (client_waits(client))
+        return PLR_OK;
 
     opening->conflict = PULSAR_CODE__INCOMPATIBLE_SCHEMA;
     PLR_TRY(

@@ -72,6 +72,8 @@ REFUSALS = [
     (412, "POST", f"{PLAIN}/messageTTL", NO_BODY, "messageTTL"),
     (412, "POST", f"{PLAIN}/subscription/s/skip/-1", NO_BODY, "whole number"),
     (412, "POST", f"{PLAIN}/subscription/s/skip/{'9' * 20}", NO_BODY, "whole number"),
+    (412, "PUT", f"{PLAIN}/subscription/pulsar.repl.west", NO_BODY, "reserved"),
+    (412, "PUT", f"{PLAIN}/subscription/pulsar.dedup", NO_BODY, "reserved"),
     (412, "DELETE", f"{PLAIN}/permissions/ann", NO_BODY, "no permissions"),
     (412, "GET", f"{NS}/topics?mode=SOME", NO_BODY, "mode"),
     (400, "POST", f"{NS}/messageTTL", "soon", "Expected integer"),
