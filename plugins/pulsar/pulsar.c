@@ -125,6 +125,7 @@ static void on_topic_change(struct handler *handler, const plr_change *change)
     if (host->names->parse_topic(change->name, &name, NULL) != PLR_OK)
         return;
     plr_bytes ns = name.ns.text;
+    watchers_note_change(handler, ns);
 
     if (change->kind == PLR_TOPIC_CHANGED) {
         handler->policy_changes++;
@@ -134,7 +135,6 @@ static void on_topic_change(struct handler *handler, const plr_change *change)
         dedup_sweep(handler, ns, topic.partitions ? (plr_topic){0} : change->topic);
         return;
     }
-    watchers_note_change(handler, ns);
     if (change->kind == PLR_TOPIC_DELETED) {
         dedup_sweep(handler, ns, change->topic);
         schemas_forget(handler, &name);

@@ -13,6 +13,7 @@ enum {
     PATTERN_MAX = 1024,
     MATCH_STEPS_MAX = 10000, /* for one name */
     WATCHERS_MAX = 1000,     /* on one connection */
+    WATCHED_LISTS_MAX = 4,   /* their names in all, in lists of the largest size */
     /* Changes are gathered for this long, so that a burst of them costs one listing. */
     UPDATE_DELAY_MS = 100,
     HASH_SIZE = 9,
@@ -212,21 +213,38 @@ static void stop_watching(struct client *client, uint64_t id)
         watcher_free(client, watcher);
 }
 
+/* Puts in `text` what `watcher` should know of, unless its connection would hold too much. */
+static plr_status list_watched(struct client *client, const struct watcher *watcher,
+                               plr_writer *text, struct names *names)
+{
+    PLR_TRY(list_topics(client, plr_bytes_of(watcher->ns), PULSAR_TOPICS__MODE__PERSISTENT,
+                        watcher->pattern, text, names));
+    size_t total = text->len;
+    for (const struct watcher *other = client->watchers; other; other = other->hh.next)
+        total += other == watcher ? 0 : other->topics.len;
+    if (total > (size_t)WATCHED_LISTS_MAX * client->max_message_size)
+        return plr_fail(client->handler->host->error, PLR_E_LIMIT,
+                        "the names that a connection watches are past %d times max_message_size",
+                        WATCHED_LISTS_MAX);
+    return PLR_OK;
+}
+
 static plr_status start_watching(struct client *client, const PulsarWatch *request,
                                  struct names *names)
 {
     plr_error *error = client->handler->host->error;
     plr_bytes ns = pulsar_bytes(request->ns);
+    PLR_TRY(check_name(client->handler->host, "a namespace's name", ns));
     if (HASH_COUNT(client->watchers) >= WATCHERS_MAX)
         return plr_fail(error, PLR_E_LIMIT, "a connection may watch %d patterns", WATCHERS_MAX);
     struct watcher *watcher = watcher_new(client, request->watcher_id);
     if (!watcher)
         return plr_fail_memory(error);
-    PLR_TRY(list_topics(client, ns, PULSAR_TOPICS__MODE__PERSISTENT, request->pattern,
-                        &watcher->topics, names));
     watcher->ns = plr_bytes_copy(ns);
     watcher->pattern = strdup(request->pattern);
-    return watcher->ns && watcher->pattern ? PLR_OK : plr_fail_memory(error);
+    if (!watcher->ns || !watcher->pattern)
+        return plr_fail_memory(error);
+    return list_watched(client, watcher, &watcher->topics, names);
 }
 
 plr_status on_watch(struct client *client, const void *body)
@@ -281,9 +299,7 @@ static plr_status update_watcher(struct client *client, struct watcher *watcher,
     struct names before, after;
     char hash[HASH_SIZE];
     PLR_TRY(sort_names(client->handler, &watcher->topics, &before));
-    plr_status status =
-        list_topics(client, plr_bytes_of(watcher->ns), PULSAR_TOPICS__MODE__PERSISTENT,
-                    watcher->pattern, text, &after);
+    plr_status status = list_watched(client, watcher, text, &after);
     if (status == PLR_E_NOT_FOUND || status == PLR_E_DENIED)
         after = (struct names){0};
     else if (status != PLR_OK)

@@ -191,6 +191,14 @@ def test_a_reader_can_start_some_seconds_ago(dial):
     assert wire.message().payload == b"recent"
 
 
+def test_a_reader_that_waits_for_its_start_is_refused_once(host, dial):
+    host.call("schema.add", topic="t", type="INT32")
+    wire = dial()
+    with refused(Code.INCOMPATIBLE_SCHEMA):
+        wire.subscribe("t", more={8: False, 12: {1: "t", 3: b"", 4: 1}, 16: 3600})
+    wire.assert_quiet()
+
+
 def test_a_producer_can_leave_a_subscription_behind(host, dial):
     wire = dial()
     wire.producer("t", more={13: "sub"})
@@ -264,6 +272,37 @@ def test_watchers_hear_of_matching_topics(host, dial):
     host.call("topic.create", topic="x" * 60)
     with refused(Code.NOT_ALLOWED, "too costly"):
         wire.ask(Command.WATCH, {**watch, 4: FULL + "(x+x+)+[yz]"})
+
+
+def test_watchers_hear_when_a_rule_takes_or_releases_a_topic(host, dial):
+    host.call("topic.create", topic="audit")
+    wire = dial()
+    wire.ask(Command.WATCH, {1: 7, 2: 0, 3: "public/default", 4: ".*"})
+    host.run("system-topic", "add", "audit", "--adopt")
+    assert wire.expect(Command.WATCH_UPDATE).all(3) == [(FULL + "audit").encode()]
+    host.run("system-topic", "remove", "audit", "--release-topics")
+    assert wire.expect(Command.WATCH_UPDATE).all(2) == [(FULL + "audit").encode()]
+
+
+def test_the_lists_that_one_connection_watches_are_bounded(host, dial):
+    def watch(wire, number):
+        wire.ask(Command.WATCH, {1: 7, 2: number, 3: "public/default", 4: ".*"})
+
+    early = dial()
+    for number in range(8):
+        watch(early, number)
+    for number in range(5):
+        host.call("topic.create", topic=str(number) * 3000)
+    host.wait_for_log("cannot update a watcher")
+
+    wire = dial()
+    for number in (0, 1, 2, 3, 3):
+        watch(wire, number)
+    host.reload("pulsar")
+    with refused(Code.NOT_ALLOWED, "4 times max_message_size"):
+        watch(wire, 4)
+    wire.ask(Command.WATCH_CLOSE, {1: 7, 2: 0}, Command.SUCCESS)
+    watch(wire, 4)
 
 
 @pytest.mark.parametrize(
