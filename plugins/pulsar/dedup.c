@@ -3,12 +3,16 @@
  *
  * Key    u64 topic id, u8 kind, the producer's name; from a replicator, then NUL and its role, or
  *        if it gives no source positions, NUL and the original producer's name
- * Value  u8 format, u64 ledger, u64 entry, u64 time of writing */
+ * Value  u8 format, u64 ledger, u64 entry, u64 time: a `struct position` */
 #include "dedup.h"
+
+#include <inttypes.h>
+
+#define POSITION "%" PRId64 ":%" PRId64
 
 enum { BY_SEQUENCE = 's', BY_SOURCE = 'r' };
 
-static const struct position nowhere = {0, NONE};
+static const struct position nowhere = {.entry = NONE};
 
 static bool read_decimal(plr_bytes digits, int64_t *value)
 {
@@ -29,6 +33,7 @@ bool dedup_source_position(const PulsarMetadata *metadata, struct position *posi
     const uint8_t *colon = text.len ? memchr(text.data, ':', text.len) : NULL;
     if (!colon)
         return false;
+    position->time = metadata->publish_time;
     size_t ledger_len = (size_t)(colon - text.data);
     return read_decimal(plr_bytes_at(text.data, ledger_len), &position->ledger) &&
            read_decimal(plr_bytes_at(colon + 1, text.len - ledger_len - 1), &position->entry);
@@ -41,12 +46,18 @@ static plr_writer *topic_key(struct handler *handler, plr_topic topic)
     return &handler->key;
 }
 
-static plr_writer *sender_key(struct producer *producer, uint8_t kind)
+static plr_writer *sender_key(struct handler *handler, plr_topic topic, uint8_t kind,
+                              const char *name)
 {
-    plr_writer *key = topic_key(producer->client->handler, producer->topic);
+    plr_writer *key = topic_key(handler, topic);
     plr_write_u8(key, kind);
-    plr_write_bytes(key, plr_bytes_of(producer->name));
+    plr_write_bytes(key, plr_bytes_of(name));
     return key;
+}
+
+static plr_writer *producer_key(struct producer *producer, uint8_t kind)
+{
+    return sender_key(producer->client->handler, producer->topic, kind, producer->name);
 }
 
 static plr_status open_map(struct producer *producer, bool create)
@@ -57,6 +68,15 @@ static plr_status open_map(struct producer *producer, bool create)
         return PLR_OK;
     PLR_TRY(host->topics->info(host, producer->topic, &topic));
     return host->keyed->open(host, topic.ns, MAP_POSITIONS, create, &producer->positions);
+}
+
+static bool unpack_position(plr_bytes value, struct position *position)
+{
+    plr_reader in = map_value(value);
+    position->ledger = (int64_t)plr_read_u64(&in);
+    position->entry = (int64_t)plr_read_u64(&in);
+    position->time = (int64_t)plr_read_u64(&in);
+    return !in.failed;
 }
 
 static plr_status read_position(struct producer *producer, const plr_writer *key, bool create,
@@ -72,49 +92,75 @@ static plr_status read_position(struct producer *producer, const plr_writer *key
     if (!value.data)
         return PLR_OK;
 
-    plr_reader in = map_value(value);
-    position->ledger = (int64_t)plr_read_u64(&in);
-    position->entry = (int64_t)plr_read_u64(&in);
-    if (in.failed)
+    if (!unpack_position(value, position))
         return plr_fail(host->error, PLR_E_DAMAGED, "a position in %s is unreadable",
                         MAP_POSITIONS);
     return PLR_OK;
 }
 
-static plr_status advance(struct producer *producer, const plr_writer *key, struct position first,
-                          struct position last, struct dedup_mark *mark)
+static bool is_past(struct position position, struct position stored)
 {
-    plr_host *host = producer->client->handler->host;
-    struct position stored;
-    PLR_TRY(read_position(producer, key, true, &stored));
-    if (first.ledger == stored.ledger ? first.entry <= stored.entry : first.ledger < stored.ledger)
-        return PLR_E_EXISTS;
+    return position.ledger == stored.ledger ? position.entry > stored.entry
+                                            : position.ledger > stored.ledger;
+}
 
+static void set_mark(struct producer *producer, const plr_writer *key, struct position last,
+                     struct dedup_mark *mark)
+{
     plr_writer value = {.data = mark->value, .capacity = sizeof mark->value};
     plr_write_u8(&value, MAP_FORMAT);
     plr_write_u64(&value, (uint64_t)last.ledger);
     plr_write_u64(&value, (uint64_t)last.entry);
-    plr_write_u64(&value, (uint64_t)host->tasks->now(host));
+    plr_write_u64(&value, (uint64_t)last.time);
     mark->change = (plr_keyed_change){
         .map = producer->positions,
         .key = plr_writer_bytes(key),
         .value = plr_writer_bytes(&value),
     };
-    return PLR_OK;
+}
+
+static void report_step_back(const struct producer *producer, struct position from,
+                             struct position to, const char *outcome)
+{
+    plr_host *host = producer->client->handler->host;
+    plr_topic_info topic = {.size = sizeof topic};
+    if (host->topics->info(host, producer->topic, &topic) == PLR_OK)
+        host->log(host, PLR_LOG_WARNING,
+                  "on %.*s, %s has gone back from " POSITION " to " POSITION ": %s",
+                  PLR_PRINT(topic.name), producer->name, from.ledger, from.entry, to.ledger,
+                  to.entry, outcome);
 }
 
 /* Any client can take a replicator's name. Without the role in the key, one that claimed a high
- * position would have the real replicator's entries dropped for ever. */
+ * position would have the real replicator's entries dropped.
+ *
+ * A source that is rebuilt may number its entries from the start again, and the protocol does not
+ * say so. But an entry that was published after all that the sender has brought is no repeat. */
 plr_status dedup_by_source(struct producer *producer, struct position source,
                            struct dedup_mark *mark)
 {
     plr_host *host = producer->client->handler->host;
     plr_identity sender = {.size = sizeof sender};
     PLR_TRY(host->access->identity(host, producer->client->conn, &sender));
-    plr_writer *key = sender_key(producer, BY_SOURCE);
+    plr_writer *key = producer_key(producer, BY_SOURCE);
     plr_write_u8(key, 0);
     plr_write_bytes(key, plr_bytes_of(sender.role));
-    return advance(producer, key, source, source, mark);
+
+    struct position stored;
+    PLR_TRY(read_position(producer, key, true, &stored));
+    if (!is_past(source, stored)) {
+        if (source.time <= stored.time) {
+            if (!producer->has_repeated)
+                report_step_back(producer, stored, source, "its entries are dropped as repeats");
+            producer->has_repeated = true;
+            return PLR_E_EXISTS;
+        }
+        report_step_back(producer, stored, source, "the entry is new, so its source was rebuilt");
+    }
+    if (source.time < stored.time)
+        source.time = stored.time;
+    set_mark(producer, key, source, mark);
+    return PLR_OK;
 }
 
 plr_status dedup_by_sequence(struct producer *producer, const PulsarSend *send,
@@ -126,8 +172,8 @@ plr_status dedup_by_sequence(struct producer *producer, const PulsarSend *send,
         (pulsar_entry_is_chunk(entry) && metadata->chunk_index != metadata->chunk_count - 1))
         return PLR_OK;
 
-    plr_writer *key = sender_key(producer, BY_SEQUENCE);
-    struct position first = {0, send->sequence_id}, last = first;
+    plr_writer *key = producer_key(producer, BY_SEQUENCE);
+    struct position first = {.entry = send->sequence_id}, last = first, stored;
     if (send->highest_sequence_id > last.entry)
         last.entry = send->highest_sequence_id;
     /* An older replicator passes on the numbering of many producers. */
@@ -135,14 +181,20 @@ plr_status dedup_by_sequence(struct producer *producer, const PulsarSend *send,
         plr_write_u8(key, 0);
         plr_write_bytes(key, pulsar_bytes(metadata->producer_name));
     }
-    return advance(producer, key, first, last, mark);
+    PLR_TRY(read_position(producer, key, true, &stored));
+    if (!is_past(first, stored))
+        return PLR_E_EXISTS;
+    plr_host *host = producer->client->handler->host;
+    last.time = host->tasks->now(host);
+    set_mark(producer, key, last, mark);
+    return PLR_OK;
 }
 
 int64_t dedup_last_sequence(struct producer *producer)
 {
     struct position stored;
     if (!producer->deduplicate ||
-        read_position(producer, sender_key(producer, BY_SEQUENCE), false, &stored) != PLR_OK)
+        read_position(producer, producer_key(producer, BY_SEQUENCE), false, &stored) != PLR_OK)
         return NONE;
     return stored.entry;
 }
@@ -163,10 +215,10 @@ static bool is_spent(struct handler *handler, plr_bytes key, plr_bytes value)
         return true;
     if (plr_read_u8(&name) != BY_SEQUENCE)
         return false;
-    plr_reader in = map_value(value);
-    plr_read_bytes(&in, sizeof(struct position));
-    int64_t age = host->tasks->now(host) - (int64_t)plr_read_u64(&in);
-    return !topic.deduplicate || (!in.failed && age / 1000 >= handler->deduplication_seconds);
+    struct position stored;
+    return !topic.deduplicate ||
+           (unpack_position(value, &stored) &&
+            (host->tasks->now(host) - stored.time) / 1000 >= handler->deduplication_seconds);
 }
 
 /* What cannot be deleted now waits for the next sweep. */
@@ -185,4 +237,39 @@ void dedup_sweep(struct handler *handler, plr_bytes ns, plr_topic topic)
     struct sweep sweep = {.handler = handler};
     if (host->keyed->open(host, ns, MAP_POSITIONS, false, &sweep.map) == PLR_OK)
         host->keyed->each(host, sweep.map, prefix, sweep_key, &sweep);
+}
+
+struct forgetting {
+    plr_host *host;
+    plr_topic map;
+    plr_status status;
+};
+
+static bool forget_key(void *context, plr_bytes key, plr_bytes value)
+{
+    struct forgetting *work = context;
+    (void)value;
+    work->status = work->host->keyed->put(work->host, work->map, key, PLR_NULL_BYTES);
+    return work->status == PLR_OK;
+}
+
+plr_status dedup_forget_source(struct handler *handler, plr_bytes topic, const char *producer)
+{
+    plr_host *host = handler->host;
+    plr_topic_info info = {.size = sizeof info};
+    plr_topic id;
+    PLR_TRY(host->topics->open(host, PLR_SELF, topic, 0, &id));
+    PLR_TRY(host->topics->info(host, id, &info));
+    plr_writer *prefix = sender_key(handler, id, BY_SOURCE, producer);
+    plr_write_u8(prefix, 0);
+    if (prefix->failed)
+        return plr_fail_memory(host->error);
+
+    struct forgetting work = {.host = host, .status = PLR_E_NOT_FOUND};
+    if (host->keyed->open(host, info.ns, MAP_POSITIONS, false, &work.map) == PLR_OK)
+        PLR_TRY(host->keyed->each(host, work.map, plr_writer_bytes(prefix), forget_key, &work));
+    if (work.status == PLR_E_NOT_FOUND)
+        return plr_fail(host->error, work.status, "%.*s has no position from \"%s\"",
+                        PLR_PRINT(info.name), producer);
+    return work.status;
 }

@@ -7,6 +7,8 @@
 /* How far a sender has got. A sequence id is an `entry` in ledger 0. */
 struct position {
     int64_t ledger, entry;
+    /* When a sequence id was stored; or the latest publish time up to a source position. */
+    int64_t time;
 };
 
 /* What an append must carry for its repeats to be recognised. `change` points into this struct
@@ -30,5 +32,9 @@ int64_t dedup_last_sequence(struct producer *producer);
 
 /* Deletes the positions that are no longer needed: of one topic, or with none, of all in `ns`. */
 void dedup_sweep(struct handler *handler, plr_bytes ns, plr_topic topic);
+
+/* Deletes the source positions of a replicator's name, under every role. PLR_E_NOT_FOUND if the
+ * topic has none. */
+plr_status dedup_forget_source(struct handler *handler, plr_bytes topic, const char *producer);
 
 #endif

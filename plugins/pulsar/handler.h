@@ -105,6 +105,7 @@ struct producer {
     int64_t request_id, schema_version;
     uint64_t in_flight;
     bool replicator;
+    bool has_repeated; /* a source position; only the first time is logged */
 
     /* Copied from the topic whenever `policy_changes` differs from the handler's. */
     uint64_t policy_changes;

@@ -31,15 +31,11 @@ static const plr_field client_fields[] = {
 };
 
 static const plr_field producer_fields[] = {
-    PLR_FIELD(1, struct producer, handle),
-    PLR_FIELD(2, struct producer, topic),
-    PLR_FIELD_TEXT(3, struct producer, name),
-    PLR_FIELD(4, struct producer, phase),
-    PLR_FIELD(5, struct producer, request_id),
-    PLR_FIELD(6, struct producer, schema_version),
-    PLR_FIELD(7, struct producer, in_flight),
-    PLR_FIELD(8, struct producer, replicator),
-    PLR_FIELDS_END,
+    PLR_FIELD(1, struct producer, handle),       PLR_FIELD(2, struct producer, topic),
+    PLR_FIELD_TEXT(3, struct producer, name),    PLR_FIELD(4, struct producer, phase),
+    PLR_FIELD(5, struct producer, request_id),   PLR_FIELD(6, struct producer, schema_version),
+    PLR_FIELD(7, struct producer, in_flight),    PLR_FIELD(8, struct producer, replicator),
+    PLR_FIELD(9, struct producer, has_repeated), PLR_FIELDS_END,
 };
 
 static const plr_field consumer_fields[] = {

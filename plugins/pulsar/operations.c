@@ -1,4 +1,5 @@
 /* The admin operations that the handler adds. The host has checked the caller's rights. */
+#include "dedup.h"
 #include "definition.h"
 #include "schemas.h"
 
@@ -245,6 +246,15 @@ static plr_status look_up(struct call *call)
     return PLR_OK;
 }
 
+static plr_status forget_source(struct call *call)
+{
+    const char *topic, *producer;
+    PLR_TRY(read_arguments(call, "{s:s, s:s}", "topic", &topic, "producer", &producer));
+    PLR_TRY(dedup_forget_source(call->handler, plr_bytes_of(topic), producer));
+    call->result = json_object();
+    return PLR_OK;
+}
+
 static const struct operation {
     const char *name;
     plr_action needs;
@@ -264,6 +274,9 @@ static const struct operation {
      "[validation_enforced]"},
     {"pulsar.lookup", PLR_ACTION_LOOK_UP, look_up,
      "Show the URLs that serve a topic: topic, [local_address], [listener]"},
+    {"pulsar.forget-source", PLR_ACTION_OPERATE, forget_source,
+     "Forget how far a replicator has got, so that nothing it sends next is a repeat: topic, "
+     "producer"},
 };
 
 plr_status operations_add(plr_host *host)

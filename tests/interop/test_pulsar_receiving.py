@@ -4,7 +4,7 @@ from contextlib import closing, suppress
 
 import pytest
 from faulty_disk import FaultyHost
-from harness import wait_until
+from harness import Refused, wait_until
 from pulsar_clients import client_fixture, connected, dial_fixture, numbers, stored  # noqa: F401
 from pulsar_wire import Command, Refusal, Wire, entry, frame
 
@@ -80,6 +80,48 @@ def test_positions_are_ordered_by_ledger_and_kept_for_each_link(dial):
     assert east.publish(copy(b"b", "8:7")) == REPEAT
     assert east.publish(copy(b"c", "10:0")) != REPEAT
     assert west.publish(copy(b"d", "1:0")) != REPEAT
+
+
+def test_a_source_whose_positions_start_again_is_heard(host, dial, client):
+    def send(sends):
+        with dial() as wire:
+            wire.producer("t", LINK)
+            entries = [copy(at.encode(), at, more={3: time}) for at, time in sends]
+            return [wire.publish(each) != REPEAT for each in entries]
+
+    # Producers' clocks differ, so times need not rise with positions.
+    old = [("9:0", 500), ("9:1", 400)]
+    assert send(old * 2) == [True, True, False, False]
+    host.restart(kill=True)
+    new = [("0:0", 600), ("0:1", 450), ("0:2", 700)]
+    assert send(new * 2) == [True] * 3 + [False] * 3
+    assert stored(client, "t") == [b"9:0", b"9:1", b"0:0", b"0:1", b"0:2"]
+    assert host.log().count("has gone back from 9:1 to 0:0") == 1
+
+
+def test_entries_dropped_as_repeats_are_logged_once_for_each_producer(host, dial):
+    wire = dial()
+    wire.producer("t", LINK)
+    replicate(wire, [5, 0, 1])
+    positions(wire, 3)
+    host.reload("pulsar")
+    replicate(wire, [2])
+    positions(wire, 1)
+    [line] = [line for line in host.log().splitlines() if "as repeats" in line]
+    assert all(part in line for part in (LINK, "public/default/t", "9:0", "9:5"))
+
+
+def test_the_operator_can_forget_one_sources_position(host, dial):
+    east, other = dial(), dial()
+    east.producer("t", LINK)
+    other.producer("t", LINK + "2")
+    for wire in east, other:
+        wire.publish(copy(b"old", "9:5"))
+    host.call("pulsar.forget-source", topic="t", producer=LINK)
+    with pytest.raises(Refused, match="no position"):
+        host.call("pulsar.forget-source", topic="t", producer=LINK)
+    assert east.publish(copy(b"new", "0:0")) != REPEAT
+    assert other.publish(copy(b"new", "0:0")) == REPEAT
 
 
 def test_an_ordinary_producers_source_position_means_nothing(dial):
