@@ -103,6 +103,8 @@ static bool is_key(plr_bytes key)
 static plr_status add(struct settings *settings, plr_bytes key, plr_bytes value, const char *origin,
                       plr_error *error)
 {
+    if (!plr_bytes_are_utf8(key))
+        return plr_fail(error, PLR_E_INVALID, "%s: a section or a key is not UTF-8", origin);
     if (!is_key(key))
         return plr_fail(error, PLR_E_INVALID,
                         "%s: \"%.*s\" is not SECTION.KEY, with the section in lower case", origin,

@@ -62,6 +62,9 @@ static inline plr_status party_find(plr_host *host, plr_conn conn, struct party 
 /* As `authenticate` in <plerion/access.h>. */
 plr_status client_authenticate(struct client *client, plr_bytes credentials, plr_error *error);
 
+/* The expiry timer is not enough: it fires after a turn's input, and misses a step of the clock. */
+plr_status client_check_expiry(const struct client *client, plr_error *error);
+
 /* Two calls of the connection service. */
 plr_status conns_listen(plr_host *host, const plr_listen_options *options, plr_listener *listener);
 plr_status conns_each_listener(plr_host *host, plr_listener_visitor visit, void *context);

@@ -92,6 +92,17 @@ static plr_status read_access_settings(struct loader *loader, plr_error *error)
     PLR_TRY(copy_setting(settings, "host.anonymous_role", &loader->anonymous_role, error));
     if (loader->anonymous_role && strlen(loader->anonymous_role) > PLR_ROLE_MAX)
         return settings_refuse(settings, "host.anonymous_role", "it is too long for a role", error);
+
+    static const char *const role_keys[] = {"host.anonymous_role", "host.super_users",
+                                            "host.peer_roles"};
+    for (size_t i = 0; !loader->authenticator && i < sizeof role_keys / sizeof *role_keys; i++) {
+        const char *roles = "";
+        settings_text(settings, role_keys[i], &roles);
+        if (*roles)
+            return settings_refuse(
+                settings, role_keys[i],
+                "it needs host.authenticator, without which every client may do everything", error);
+    }
     return settings_flag(settings, "host.allow_anonymous", &loader->allow_anonymous, error);
 }
 

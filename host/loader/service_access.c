@@ -3,26 +3,34 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+static const char expired[] = "its credentials have expired";
+
 static void on_expiry(struct timer *timer)
 {
     struct client *client = CONTAINER_OF(timer, struct client, expiry);
-    const char *reason = client->ousted ? "it failed to renew its credentials while attached"
-                                        : "its credentials have expired";
+    const char *reason =
+        client->ousted ? "it failed to renew its credentials while attached" : expired;
     const struct plugin *plugin = client->handle.plugin;
     log_line(plugin->loader->logger, PLR_LOG_INFO, plugin->name, "closing the connection of %s: %s",
              conn_peer_address(client->conn), reason);
     conn_close(client->conn, PLR_E_UNAUTHENTICATED, reason);
 }
 
-static plr_status ask_authenticator(struct loader *loader, plr_bytes credentials,
+static bool has_passed(const struct loader *loader, int64_t expires_at)
+{
+    return expires_at && expires_at <= clock_now(loader->clock);
+}
+
+plr_status client_check_expiry(const struct client *client, plr_error *error)
+{
+    if (has_passed(client->handle.plugin->loader, client->expires_at))
+        return plr_fail(error, PLR_E_UNAUTHENTICATED, expired);
+    return PLR_OK;
+}
+
+static plr_status ask_authenticator(struct generation *generation, plr_bytes credentials,
                                     plr_identity *identity, plr_error *error)
 {
-    const struct plugin *plugin = plugin_find(loader, loader->authenticator);
-    struct generation *generation = plugin ? plugin->active : NULL;
-    if (!generation || !generation->started || !generation->code.access.verify)
-        return plr_fail(error, PLR_E_UNAUTHENTICATED, "the authenticator '%s' is not loaded",
-                        loader->authenticator);
-
     plr_status status;
     enum phase phase = generation->phase;
     generation->phase = PHASE_QUIET;
@@ -31,8 +39,6 @@ static plr_status ask_authenticator(struct loader *loader, plr_bytes credentials
     generation->phase = phase;
     if (status != PLR_OK)
         return plr_fail(error, PLR_E_UNAUTHENTICATED, "%s", generation->error.reason);
-    if (identity->expires_at && identity->expires_at <= clock_now(loader->clock))
-        return plr_fail(error, PLR_E_UNAUTHENTICATED, "the credentials have expired");
     return PLR_OK;
 }
 
@@ -51,17 +57,25 @@ static plr_status identify(const struct client *client, plr_bytes credentials,
 {
     struct loader *loader = client->handle.plugin->loader;
     const char *certified = conn_certificate_name(client->conn);
-    const char *unstated = certified ? certified : loader->anonymous_role;
     if (!loader->authenticator)
-        return take_role(identity, unstated ? unstated : "", error);
+        return take_role(identity, certified ? certified : "", error);
 
-    if (!credentials.len)
-        PLR_TRY(take_role(identity, unstated, error));
-    else if (strcmp(loader->authenticator, "tls") != 0)
-        PLR_TRY(ask_authenticator(loader, credentials, identity, error));
-    else
+    const struct plugin *authenticator = plugin_find(loader, loader->authenticator);
+    if (!authenticator && strcmp(loader->authenticator, "tls") != 0)
+        return plr_fail(error, PLR_E_UNAUTHENTICATED, "the authenticator '%s' is not loaded",
+                        loader->authenticator);
+
+    if (!credentials.len) {
+        PLR_TRY(take_role(identity, certified ? certified : loader->anonymous_role, error));
+        identity->expires_at = conn_certificate_expiry(client->conn);
+    } else if (authenticator) {
+        PLR_TRY(ask_authenticator(authenticator->active, credentials, identity, error));
+    } else {
         return plr_fail(error, PLR_E_UNAUTHENTICATED,
                         "this host takes TLS client certificates, and no other credentials");
+    }
+    if (has_passed(loader, identity->expires_at))
+        return plr_fail(error, PLR_E_UNAUTHENTICATED, "the credentials have expired");
 
     plr_bytes role = plr_bytes_at(identity->role, strnlen(identity->role, sizeof identity->role));
     if (!role.len || role.len > PLR_ROLE_MAX || !plr_bytes_are_utf8(role))

@@ -88,7 +88,9 @@ static plr_status on_received(void *data, plr_bytes bytes, size_t *used, plr_err
     if (client->ousted)
         return PLR_OK;
 
-    plr_status status = CHECK_CALLBACK(&generation->host, conns.on_data);
+    plr_status status = client_check_expiry(client, &generation->error);
+    if (status == PLR_OK)
+        status = CHECK_CALLBACK(&generation->host, conns.on_data);
     if (status == PLR_OK)
         ASK_PLUGIN(generation, "conns.on_data", status,
                    generation->code.conns.on_data(generation->state, conn_of(client),

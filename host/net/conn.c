@@ -282,3 +282,8 @@ const char *conn_certificate_name(const struct conn *conn)
 {
     return conn->certificate_name;
 }
+
+int64_t conn_certificate_expiry(const struct conn *conn)
+{
+    return conn->certificate_expiry;
+}

@@ -68,5 +68,7 @@ bool conn_is_tls(const struct conn *conn);
 /* The common name in the client's verified certificate, or NULL. Lives as long as the connection.
  */
 const char *conn_certificate_name(const struct conn *conn);
+/* When the certificate with that name ends, by clock_now; zero if there is no name. */
+int64_t conn_certificate_expiry(const struct conn *conn);
 
 #endif

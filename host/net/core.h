@@ -116,6 +116,7 @@ struct conn {
     plr_status cause;
     char *reason;
     char *certificate_name;
+    int64_t certificate_expiry;
     char local_address[ADDRESS_BYTES], peer_address[ADDRESS_BYTES];
 };
 

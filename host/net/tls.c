@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 #include <stdlib.h>
 
 /* Each key follows its certificate. */
@@ -323,8 +324,11 @@ static const struct transport tls_transport = {
     .close = close_tls,
 };
 
+/* A common name is a role, so it must not pass for a host's name too. */
 static bool expect_host(SSL *ssl, const char *host)
 {
+    SSL_set_hostflags(ssl,
+                      X509_CHECK_FLAG_NEVER_CHECK_SUBJECT | X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
     bool is_address = X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host);
     return is_address || (SSL_set1_host(ssl, host) && SSL_set_tlsext_host_name(ssl, host));
 }
@@ -346,7 +350,7 @@ plr_status tls_attach(struct conn *conn, const char *host, plr_error *error)
 }
 
 /* A certificate with no common name, or with several, names nobody. */
-static plr_status note_certificate_name(struct conn *conn, plr_error *error)
+static plr_status note_certificate(struct conn *conn, plr_error *error)
 {
     const X509 *certificate = SSL_get0_peer_certificate(conn->ssl);
     const X509_NAME *subject = certificate ? X509_get_subject_name(certificate) : NULL;
@@ -362,6 +366,11 @@ static plr_status note_certificate_name(struct conn *conn, plr_error *error)
     OPENSSL_free(name);
     if (!conn->certificate_name)
         return plr_fail(error, PLR_E_INVALID, "the certificate's common name cannot be a role");
+
+    struct tm end;
+    if (!ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &end))
+        return plr_fail(error, PLR_E_INVALID, "the certificate's end is not a time");
+    conn->certificate_expiry = (int64_t)timegm(&end) * 1000;
     return PLR_OK;
 }
 
@@ -373,7 +382,7 @@ plr_status tls_shake_hands(struct conn *conn, plr_error *error)
     conn->write_blocked = kind == SSL_ERROR_WANT_WRITE;
     conn->readable = kind == SSL_ERROR_NONE; /* the first request may have been read with it */
     if (kind == SSL_ERROR_NONE)
-        return conn->accepted ? note_certificate_name(conn, error) : PLR_OK;
+        return conn->accepted ? note_certificate(conn, error) : PLR_OK;
     if (kind == SSL_ERROR_WANT_READ || kind == SSL_ERROR_WANT_WRITE)
         return PLR_E_AGAIN;
     if (kind != SSL_ERROR_SSL)

@@ -309,8 +309,11 @@ def test_the_anonymous_role_has_its_grants_and_is_no_fallback_for_a_bad_token(ho
 
 
 def test_nobody_gets_in_without_the_authenticator(host, tokens):
+    host.settings["host.anonymous_role"] = "root"
+    host.restart()
     host.call("plugin.unload", plugin="auth-jwt")
-    assert [attempt(each, host, tokens["root"], "names") for each in PROTOCOLS] == [None] * 4
+    for token in (tokens["root"], None):
+        assert [attempt(each, host, token, "names") for each in PROTOCOLS] == [None] * 4
 
 
 def revoke_by_rest(host, tokens):

@@ -40,6 +40,9 @@ def failed_start(tmp_path):
         ("example.listen=127.0.0.1:65536", "is not HOST:PORT"),
         ("example.tls=true", "TLS needs host.tls_cert"),
         ("host.tls_cert=cert.pem", "it needs host.tls_key"),
+        ("host.super_users=ops", "it needs host.authenticator"),
+        ("host.peer_roles=west", "it needs host.authenticator"),
+        ("host.anonymous_role=guest", "it needs host.authenticator"),
     ],
 )
 def test_a_bad_setting_stops_the_start_naming_the_key(failed_start, assignment, reason):
@@ -51,6 +54,12 @@ def test_a_fault_in_the_file_is_given_with_its_line(failed_start, tmp_path):
     file = tmp_path / "plerion.ini"
     file.write_bytes(b"\xef\xbb\xbf# mine\r\n[host]\r\n  clutser = west\r\n")
     assert f"host.clutser ({file}:3)" in failed_start(args=["--config", file])
+
+
+def test_a_name_in_another_encoding_is_refused_with_its_line(failed_start, tmp_path):
+    file = tmp_path / "latin-1.ini"
+    file.write_bytes("[kafka.caf\xe9]\nlisten = 127.0.0.1:0\n".encode("latin-1"))
+    assert f"{file}:2: a section or a key is not UTF-8" in failed_start(args=("--config", file))
 
 
 def test_a_busy_port_stops_the_start_naming_the_key(failed_start):

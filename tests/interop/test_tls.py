@@ -3,6 +3,7 @@
 import shutil
 import socket
 import ssl
+import time
 
 import pytest
 from certificates import Authority
@@ -85,6 +86,16 @@ def test_a_client_certificate_names_the_role(start, authority, stranger):
     assert write_as(stranger.issue("ann")) == ""
 
 
+def test_a_connection_ends_with_the_certificate_that_named_its_role(start, authority):
+    host = start({"host.tls_client_ca": authority.own.cert, "host.authenticator": "tls"})
+    host.call("namespace.update", namespace="public/default", grants={"ann": ["produce"]})
+    expiry = int(time.time()) + 4
+    with connect(host, authority.client_context(authority.issue_until("ann", expiry))) as client:
+        assert client.ask("SET a 1") == "OK"
+        assert client.receive() == ""
+        assert time.time() > expiry - 0.1
+
+
 def test_client_certificates_can_be_required(start, authority):
     host = start({"host.tls_client_ca": authority.own.cert, "host.tls_require_client_cert": True})
     assert answer_to(host, authority.client_context(), "GET a") == ""
@@ -159,6 +170,14 @@ def test_an_outbound_peer_must_prove_its_name(start, start_host, authority, name
     _, client = relay_to(start_host, f"{name}:{far.port('example')}", settings)
     with client:
         assert client.ask("GET a") == f"the TLS handshake failed: {reason}"
+
+
+def test_a_clients_certificate_cannot_stand_in_for_a_server(start, start_host, authority):
+    far = start(serving(authority.issue("localhost", names="email:a@elsewhere.invalid")))
+    settings = {"host.tls_outbound_ca": authority.own.cert}
+    _, client = relay_to(start_host, f"localhost:{far.port('example')}", settings)
+    with client:
+        assert client.ask("GET a") == "the TLS handshake failed: hostname mismatch"
 
 
 def test_an_outbound_peer_that_refuses_or_stays_silent_is_reported(start_host):

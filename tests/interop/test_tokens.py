@@ -1,12 +1,14 @@
 """The token authenticator and `plerion token`, seen through the example plugin's AUTH."""
 
+import os
+import signal
 import stat
 import subprocess
 import time
 
 import pytest
 from example_client import LineClient
-from harness import plerion
+from harness import plerion, wait_until
 from tokens import Issuer, base64url, hmac_token, signed_part
 
 NOT_SIGNED = "ERR the token was not signed with this host's key"
@@ -160,6 +162,25 @@ def test_expiry_closes_an_open_connection(guarded, issuer):
         assert client.ask(f"AUTH {issuer.token('root', exp=expiry)}") == "OK"
         assert client.receive() == ""
         assert time.time() > expiry - 0.1
+
+
+def test_a_host_that_was_held_up_serves_nothing_sent_after_expiry(guarded, issuer):
+    """It is held up by rereading its settings from a pipe."""
+    settings = guarded.config_file.read_text()
+    guarded.config_file.unlink()
+    os.mkfifo(guarded.config_file)
+    with LineClient(guarded.connect("example")) as client:
+        expiry = time.time() + 2
+        assert client.ask(f"AUTH {issuer.token('root', exp=expiry)}") == "OK"
+        guarded.signal(signal.SIGHUP)
+        with guarded.config_file.open("w") as awaited:
+            wait_until(lambda: time.time() > expiry + 0.1)
+            client.send("SET late 1\n")
+            awaited.write(settings)
+        assert client.receive() == ""
+    with LineClient(guarded.connect("example")) as client:
+        assert client.ask(f"AUTH {issuer.token('root')}") == "OK"
+        assert client.ask("GET late") == "NONE"
 
 
 def test_nobody_gets_in_while_the_authenticator_is_unloaded(guarded, issuer):
