@@ -75,7 +75,7 @@ static plr_status pass_damage(struct disk *disk, const struct replay *replay, pl
                         "%s. Run `plerion verify`; then restore a backup, or set "
                         "host.discard_damaged_tail to give up the writes from there on",
                         damage.reason);
-    log_line(&disk->logger, PLR_LOG_ERROR, LOG_SOURCE, "%s. Discarding the writes from there on",
+    log_line(disk->logger, PLR_LOG_ERROR, LOG_SOURCE, "%s. Discarding the writes from there on",
              damage.reason);
     disk->log.segment = replay->last_segment;
     PLR_TRY(log_roll(&disk->log, error));
@@ -88,7 +88,7 @@ static void report_torn_end(struct disk *disk, const struct replay *replay)
     plr_fail(&report, PLR_E_DAMAGED, "cut an unfinished write off %s at byte %" PRIu32,
              segment_name(address_segment(replay->end)).text, address_offset(replay->end));
     name_lost_topics(disk, replay, &report);
-    log_line(&disk->logger, PLR_LOG_WARNING, LOG_SOURCE, "%s", report.reason);
+    log_line(disk->logger, PLR_LOG_WARNING, LOG_SOURCE, "%s", report.reason);
 }
 
 static plr_status resume(struct disk *disk, struct replay *replay, plr_error *error)
@@ -226,7 +226,7 @@ static void disk_close(void *data)
     stop_threads(disk);
     plr_error error;
     if (keeper_checkpoint(disk, &error) != PLR_OK || db_flush(disk->db, &error) != PLR_OK)
-        log_line(&disk->logger, PLR_LOG_WARNING, LOG_SOURCE,
+        log_line(disk->logger, PLR_LOG_WARNING, LOG_SOURCE,
                  "the last checkpoint failed, so the next start will replay the log: %s",
                  error.reason);
     free_disk(disk);
@@ -251,7 +251,7 @@ plr_status disk_store_open(const char *dir, struct settings *settings, const str
         return plr_fail_memory(error);
     *disk = (struct disk){
         .options = options,
-        .logger = *logger,
+        .logger = logger,
         .log = {.folder = &disk->folder, .segment_size = (uint64_t)options.segment_size, .fd = -1},
         .view = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
         .appending = PTHREAD_MUTEX_INITIALIZER,

@@ -8,7 +8,7 @@
 #include <plerion/store.h>
 
 /* Creates `dir` and its parents if need be, for their owner only, and recovers what is there.
- * Reads its own `host.*` settings, and keeps no pointer to `settings`; `logger` is copied.
+ * Reads its own `host.*` settings, and keeps no pointer to `settings`; `logger` must outlive it.
  *
  * PLR_E_BUSY if another host has the folder, PLR_E_UNSUPPORTED if a newer release wrote it, and
  * PLR_E_DAMAGED if recovery would lose acknowledged writes. None of these changes stored data. */

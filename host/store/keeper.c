@@ -90,10 +90,10 @@ plr_status keeper_checkpoint(struct disk *disk, plr_error *error)
 static void report_checkpoint(struct disk *disk, const plr_error *outcome)
 {
     if (outcome->status != PLR_OK && disk->checkpoint_failure.status == PLR_OK)
-        log_line(&disk->logger, PLR_LOG_ERROR, LOG_SOURCE, "checkpoints are failing: %s",
+        log_line(disk->logger, PLR_LOG_ERROR, LOG_SOURCE, "checkpoints are failing: %s",
                  outcome->reason);
     else if (outcome->status == PLR_OK && disk->checkpoint_failure.status != PLR_OK)
-        log_line(&disk->logger, PLR_LOG_INFO, LOG_SOURCE, "checkpoints work again");
+        log_line(disk->logger, PLR_LOG_INFO, LOG_SOURCE, "checkpoints work again");
     pthread_mutex_lock(&disk->lock);
     disk->checkpoint_failure = *outcome;
     pthread_cond_signal(&disk->wake_writer);
@@ -145,7 +145,7 @@ void *keeper_run(void *context)
         plr_error error;
         bool failed = work(disk, busy, &more, &error) != PLR_OK;
         if (failed && !failing && disk->checkpoint_failure.status == PLR_OK)
-            log_line(&disk->logger, PLR_LOG_WARNING, LOG_SOURCE, "cannot take back space: %s",
+            log_line(disk->logger, PLR_LOG_WARNING, LOG_SOURCE, "cannot take back space: %s",
                      error.reason);
         failing = failed;
         if (failed) {

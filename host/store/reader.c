@@ -235,7 +235,7 @@ static void log_failure(struct disk *disk, const plr_error *failure)
         disk->reads_quiet_until = now + LOG_EVERY_MS;
     pthread_mutex_unlock(&disk->lock);
     if (due)
-        log_line(&disk->logger, PLR_LOG_ERROR, LOG_SOURCE, "a read failed: %s", failure->reason);
+        log_line(disk->logger, PLR_LOG_ERROR, LOG_SOURCE, "a read failed: %s", failure->reason);
 }
 
 static plr_store_read *await_read(struct disk *disk)

@@ -121,7 +121,7 @@ static plr_status finish_rewrite(struct disk *disk, plr_error *error)
     db_begin(disk->db);
     struct segment_use use = segment_use_get(disk->db, segment);
     if (use.live) {
-        log_line(&disk->logger, PLR_LOG_ERROR, LOG_SOURCE,
+        log_line(disk->logger, PLR_LOG_ERROR, LOG_SOURCE,
                  "%s holds damaged entries; `plerion verify` lists the affected topics",
                  segment_name(segment).text);
         use.immovable = use.live;

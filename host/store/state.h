@@ -29,7 +29,7 @@ struct reader {
 
 struct disk {
     struct disk_options options;
-    struct logger logger;
+    const struct logger *logger;
     struct folder folder;
     pthread_t threads[READER_COUNT + 2];
     size_t thread_count;

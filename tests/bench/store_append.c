@@ -86,7 +86,8 @@ int main(int count, char **arguments)
     struct settings *settings = settings_new();
     plr_error error;
     const plr_store_loader nothing_to_load = {.size = sizeof nothing_to_load};
-    if (disk_store_open("store", settings, &(struct logger){0}, &subject.store, &error) != PLR_OK ||
+    static const struct logger silent;
+    if (disk_store_open("store", settings, &silent, &subject.store, &error) != PLR_OK ||
         subject.store.ops->load(subject.store.data, &nothing_to_load, &error) != PLR_OK)
         errx(1, "%s", error.reason);
     settings_free(settings);

@@ -144,3 +144,17 @@ def test_a_second_host_on_the_folder_is_refused(host):
     second = host.run("serve", "--set", "host.plugins=", status=1)
     assert "in use by another host" in second.stderr
     host.run("produce", "orders", "still served")
+
+
+def test_the_store_follows_a_new_log_level(host):
+    host.settings |= {"host.log_level": "error", "host.checkpoint_interval_ms": 50}
+    host.start()
+    host.settings["host.log_level"] = "info"
+    host.reread()
+    host.wait_for_log("reread the settings")
+    host.fault("fail", "1 sync index.db*")
+    host.run("produce", "orders", "one")
+    host.wait_for_log("checkpoints are failing")
+    host.fault("fail", None)
+    host.run("produce", "orders", "two")
+    host.wait_for_log("checkpoints work again")

@@ -129,8 +129,9 @@ static plr_status open_disk(struct rig *rig)
     struct settings *settings = settings_new();
     for (const char *const *each = rig->settings; each && *each; each++)
         assert_int_equal(settings_assign(settings, *each, NULL), PLR_OK);
-    const struct logger logger = {PLR_LOG_INFO, keep_line, rig};
-    plr_status status = disk_store_open(rig->data, settings, &logger, &rig->store, &rig->error);
+    rig->logger = (struct logger){PLR_LOG_INFO, keep_line, rig};
+    plr_status status =
+        disk_store_open(rig->data, settings, &rig->logger, &rig->store, &rig->error);
     if (status == PLR_OK)
         assert_int_equal(settings_check_read(settings, "host", NULL), PLR_OK);
     settings_free(settings);

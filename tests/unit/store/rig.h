@@ -30,6 +30,7 @@ struct rig {
     plr_store store;             /* `ops` is NULL while it is closed */
     plr_error error;             /* the last failure */
     plr_writer loaded;           /* what the last load gave, a line for each item */
+    struct logger logger;
     pthread_mutex_t log_lock;
     plr_writer log;
 };

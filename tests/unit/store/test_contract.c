@@ -183,8 +183,8 @@ static void a_loader_that_fails_ends_the_load(void **state)
     if (rig->on_disk) {
         rig_stop(rig);
         struct settings *settings = settings_new();
-        assert_int_equal(
-            disk_store_open(rig->data, settings, &(struct logger){0}, &rig->store, NULL), PLR_OK);
+        assert_int_equal(disk_store_open(rig->data, settings, &rig->logger, &rig->store, NULL),
+                         PLR_OK);
         settings_free(settings);
     }
     int calls = 0;
