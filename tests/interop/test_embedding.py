@@ -85,7 +85,7 @@ def test_the_library_exports_what_its_headers_declare(libdir):
 
 def test_the_library_cannot_exit_print_or_handle_signals(libdir):
     forbidden = re.compile(
-        r"_?_?(exit|Exit|abort|stdout|stderr|v?printf(_chk)?|puts|perror|v?syslog|"
+        r"_?_?(exit|Exit|abort|assert_fail|stdout|stderr|v?printf(_chk)?|puts|perror|v?syslog|"
         r"signal|sigaction|uv_signal_start|uv_spawn|uv_default_loop|setenv|setlocale|chdir|umask)"
     )
     used = symbols(libdir, "--dynamic", "--undefined-only")
