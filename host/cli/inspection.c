@@ -33,6 +33,27 @@ static void begin_step(struct inspection *inspection, const char *format, ...)
     alarm(inspection->step_seconds);
 }
 
+static bool is_section_of(const char *section, const char *assignment)
+{
+    return plr_bytes_equal(plr_bytes_of(section),
+                           plr_bytes_at(assignment, strcspn(assignment, ".")));
+}
+
+/* A host keeps such a setting for a plugin that may come later. Here none will. */
+static plr_status check_sections(const char *const *settings, const json_t *plugins,
+                                 plr_error *error)
+{
+    for (; *settings; settings++) {
+        bool used = is_section_of("host", *settings) || is_section_of("system-topic", *settings);
+        for (size_t i = 0; !used && i < json_array_size(plugins); i++)
+            used = is_section_of(argument_text(json_array_get(plugins, i), "name"), *settings);
+        if (!used)
+            return plr_fail(error, PLR_E_INVALID, "--set %.*s: no plugin of that name is loaded",
+                            (int)strcspn(*settings, "="), *settings);
+    }
+    return PLR_OK;
+}
+
 static plr_status read_row(struct run *run, plr_error *error)
 {
     const char *text;
@@ -41,8 +62,10 @@ static plr_status read_row(struct run *run, plr_error *error)
     json_decref(run->plugin);
     /* The settings may have had others loaded before it. */
     run->plugin = json_incref(json_array_get(rows, json_array_size(rows) - 1));
+    plr_status status = run->plugin ? check_sections(run->inspection->settings, rows, error)
+                                    : plr_fail_memory(error);
     json_decref(rows);
-    return run->plugin ? PLR_OK : plr_fail_memory(error);
+    return status;
 }
 
 /* Close the run after a failure too. */

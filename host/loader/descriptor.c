@@ -21,7 +21,8 @@ plr_status plugin_name_check(const char *name, plr_error *error)
                         "'%.80s' is not a plugin's name: expected a-z, then a-z, 0-9, _ and -, in "
                         "at most %d bytes",
                         name ? name : "", PLR_OWNER_MAX);
-    if (!strcmp(name, "host") || !strcmp(name, "operator") || !strcmp(name, "tls"))
+    if (!strcmp(name, "host") || !strcmp(name, "operator") || !strcmp(name, "system-topic") ||
+        !strcmp(name, "tls"))
         return plr_fail(error, PLR_E_INVALID, "the name '%s' is reserved", name);
     return PLR_OK;
 }

@@ -58,6 +58,11 @@ def test_it_survives_a_bad_build(check, variant, reason):
     assert reason in check(build(variant), refused=True)
 
 
+def test_it_refuses_a_setting_that_nothing_would_read(check):
+    reason = check(plugin_file("example"), "--set", "exmaple.listen=off", refused=True)
+    assert reason == "--set exmaple.listen: no plugin of that name is loaded"
+
+
 def test_it_ends_a_hang(check):
     reason = check(build("constructor-hangs"), "--timeout", 1, refused=True)
     assert reason == "the plugin hung for 1 s while being loaded"
@@ -115,7 +120,12 @@ def test_new_puts_the_name_everywhere(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "reason"),
-    [("Bad'name", "is not a plugin's name"), ("host", "is reserved"), ("test", "meson keeps")],
+    [
+        ("Bad'name", "is not a plugin's name"),
+        ("host", "is reserved"),
+        ("system-topic", "is reserved"),
+        ("test", "meson keeps"),
+    ],
 )
 def test_new_refuses_a_name_that_would_not_work(tmp_path, name, reason):
     assert reason in plerion("plugin", "new", name, tmp_path / "new", status=1).stderr
