@@ -54,6 +54,8 @@ static const struct field fetch_fields[] = {
 /* Anyone may commit for a group that has no members, by claiming no generation. */
 static enum error_code check_committer(struct client *client, const struct claim *claim)
 {
+    if (claim->group.len > MAX_GROUP_ID_BYTES)
+        return INVALID_GROUP_ID;
     if (claim->generation < 0 && !group_find(client->handler, client_ns(client), claim->group))
         return NO_ERROR;
     struct member *member;
@@ -122,6 +124,8 @@ static enum error_code put_named(struct client *client, const struct offsets_req
     walk_begin(client, request->topics);
     for (struct partition partition;
          walk_next(client, fetch_topic_fields, PLR_ACTION_CONSUME, &partition);) {
+        if (request->claim.group.len > MAX_GROUP_ID_BYTES)
+            failure = partition.error = INVALID_GROUP_ID;
         if (partition.error) {
             put_commit(client, NULL,
                        partition.error == UNKNOWN_TOPIC_OR_PARTITION ? NO_ERROR : partition.error);

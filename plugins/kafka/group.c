@@ -6,6 +6,9 @@
 
 #include <stdlib.h>
 
+/* A group whose static members are all away waits again and again, whatever they asked for. */
+enum { MIN_DEADLINE_MS = 100 };
+
 static const plr_field group_fields[] = {
     PLR_FIELD_BUFFER(1, struct group, key),
     PLR_FIELD_BUFFER(2, struct group, protocol_type),
@@ -168,7 +171,7 @@ static plr_bytes elect_protocol(const struct group *group)
 
 static void enter(struct group *group, enum group_state state)
 {
-    int64_t longest = 0;
+    int64_t longest = MIN_DEADLINE_MS;
     const struct member *member;
     DL_FOREACH (group->members, member)
         if (member->rebalance_ms > longest)

@@ -10,6 +10,9 @@
 
 #include "member.h"
 
+/* Each offset's key holds the id, so one request multiplies it by its partitions. */
+enum { MAX_GROUP_ID_BYTES = 512 };
+
 /* The values cross reloads. */
 enum group_state { GROUP_JOINING = 0, GROUP_SYNCING = 1, GROUP_STABLE = 2 };
 

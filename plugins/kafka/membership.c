@@ -139,7 +139,7 @@ void answer_sync(struct member *member)
 static enum error_code check_request(const struct client *client,
                                      const struct membership_request *request)
 {
-    if (!request->claim.group.len)
+    if (!request->claim.group.len || request->claim.group.len > MAX_GROUP_ID_BYTES)
         return INVALID_GROUP_ID;
     if (!request->protocol_type.len || !request->offers.left ||
         request->offers.left > MAX_PROTOCOLS)

@@ -1,5 +1,9 @@
 """The Kafka handler's group coordinator and committed offsets, request by request."""
 
+import os
+import time
+from pathlib import Path
+
 import pytest
 from harness import wait_until
 from kafka import errors
@@ -144,6 +148,33 @@ def test_a_static_member_restarts_with_no_rebalance(host, wire):
     wait_until(lambda: new.heartbeat() == REBALANCING)
     assert member(host, instance="two").leave() == 0
     assert len(changed.joined().members) == 1
+
+
+def test_waiting_for_an_absent_static_member_does_not_spin(host, wire):
+    member(host, instance="a").settle_alone()
+    assert member(host, instance="a", rebalance_timeout_ms=0).join().error_code == 0
+    assert member(host, rebalance_timeout_ms=0).join().error_code == 0  # and it never syncs
+    wait_until(lambda: wire.describe("g").group_state == "PreparingRebalance")
+
+    def processor_seconds():
+        fields = Path(f"/proc/{host.pid}/stat").read_text().split()
+        return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
+    before = processor_seconds()
+    time.sleep(1)
+    assert processor_seconds() - before < 0.1
+    assert member(host, instance="a").join().error_code == 0
+
+
+def test_a_group_id_is_bounded_as_each_of_its_offsets_holds_it(host, wire):
+    invalid = errors.InvalidGroupIdError.errno
+    longest = "g" * 512
+    assert wire.commit(longest, "t", 1) == 0
+    assert wire.committed(longest, "t").committed_offset == 1
+    assert wire.commit(longest + "g", "t", 1) == invalid
+    assert wire.committed(longest + "g", "t").error_code == invalid
+    fields = {"member_id": "", **Member(wire).fields}
+    assert wire.call("JoinGroup", group_id=longest + "g", **fields).error_code == invalid
 
 
 def test_what_members_hold_is_bounded(start_host):
