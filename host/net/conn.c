@@ -192,7 +192,7 @@ static void on_idle(struct timer *timer)
     int64_t left = conn->heard_at + conn->idle_ms - clock_steady(conn->net->config.clock);
     timer_start(conn->net, timer, left > 0 ? (uint64_t)left : conn->idle_ms);
 
-    bool kept_waiting = conn->readable && !conn->congested;
+    bool kept_waiting = (conn->readable || (conn->reoffer && !conn->paused)) && !conn->congested;
     if (left <= 0 && !kept_waiting && conn->phase == CONN_OPEN && conn->options.events->idle)
         conn->options.events->idle(conn->options.data);
 }

@@ -9,6 +9,8 @@ enum {
     /* A longer remainder stays where it is, and the rest of its frame is read in behind it. */
     MOVE_MAX = READ_BYTES / 4,
     HANG_UP_GRACE_MS = 1000,
+    /* One read may hold thousands of costly requests, and must not keep others waiting. */
+    SLICE_MS = 50,
 };
 
 static plr_bytes unused(const struct input *input)
@@ -55,12 +57,19 @@ static void keep(struct conn *conn, plr_bytes rest)
     conn->input.end = rest.len;
 }
 
+/* Cheap enough to read for each frame. */
+static int64_t rough_time(const struct conn *conn)
+{
+    return clock_read(conn->net->config.clock, CLOCK_MONOTONIC_COARSE);
+}
+
 /* Returns what is left. */
 static plr_bytes offer(struct conn *conn, plr_bytes bytes)
 {
     plr_error error;
     size_t used = 1;
-    while (bytes.len && used && !input_is_blocked(conn)) {
+    int64_t slice_end = rough_time(conn) + SLICE_MS;
+    while (bytes.len && used && !input_is_blocked(conn) && rough_time(conn) < slice_end) {
         used = 0;
         error.reason[0] = '\0';
         plr_status status =
@@ -73,7 +82,7 @@ static plr_bytes offer(struct conn *conn, plr_bytes bytes)
             bytes = plr_bytes_at(bytes.data + used, bytes.len - used);
     }
 
-    conn->reoffer = bytes.len && input_is_blocked(conn);
+    conn->reoffer = bytes.len && (used || input_is_blocked(conn));
     if (!conn->reoffer && bytes.len > conn->options.max_frame) {
         plr_fail(&error, PLR_E_LIMIT, "a frame is longer than the limit of %zu bytes",
                  conn->options.max_frame);
@@ -162,14 +171,12 @@ static void serve_now(struct conn *conn)
 {
     if (conn->reoffer)
         offer_kept(conn);
-    if (!conn->readable || input_is_blocked(conn))
-        return;
-
-    if (unused(&conn->input).len <= MOVE_MAX)
+    bool wants_more = conn->readable && !conn->reoffer && !input_is_blocked(conn);
+    if (wants_more && unused(&conn->input).len <= MOVE_MAX)
         read_shared(conn);
-    else
+    else if (wants_more)
         read_in_place(conn);
-    if (conn->readable)
+    if (conn->readable || conn->reoffer)
         conn_schedule(conn);
 }
 

@@ -329,6 +329,22 @@ def test_plugin_list(host, client):
     assert 'plerion_plugin_reloads_refused_total{plugin="probe"} 1\n' in metrics
 
 
+def test_one_clients_slow_requests_do_not_share_a_turn(start_host, tmp_path):
+    """Replies are written at the end of a turn, so the first shows that its turn has ended."""
+    host = start_host(PLUGINS, {"host.stall_ms": 200})
+    gates = tmp_path / "first", tmp_path / "second"
+    with Client(host) as client:
+        client.send("".join(f"stall {gate}\n" for gate in gates) + "count\n")
+        client.socket.shutdown(socket.SHUT_WR)
+        host.wait_for_log("has stalled the host")
+        try:
+            gates[0].touch()
+            assert client.read() == "ok"
+        finally:
+            gates[1].touch()
+        assert [client.read() for _ in range(3)] == ["ok", "1", None]
+
+
 def test_a_stall_is_logged_while_it_lasts(start_host, tmp_path):
     host = start_host(PLUGINS, {"host.stall_ms": 50})
     with Client(host) as client:

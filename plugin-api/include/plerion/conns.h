@@ -98,7 +98,7 @@ typedef struct plr_conn_events {
     plr_status (*on_open)(void *state, plr_conn conn, void **data);
 
     /* Offers the bytes received so far. Set `*used` to the length of the whole frames handled: the
-     * host offers the rest again, at once if any were used and otherwise when more arrive, also
+     * host offers the rest again, soon if any were used and otherwise when more arrive, also
      * after a reload. So one frame a call is enough. `bytes` is borrowed until return.
      * A failure closes the connection as `close` does, and the reason is logged. */
     plr_status (*on_data)(void *state, plr_conn conn, void *data, plr_bytes bytes, size_t *used);
