@@ -1,6 +1,6 @@
 """Apache Pulsar's Go client and its pulsaradmin. The tests themselves are in go/.
 
-The client needs Go 1.25, which Go 1.21 and later fetch by themselves.
+The client needs the Go of go/go.mod, which `./dev test --all` fetches if need be.
 """
 
 import itertools
