@@ -1,5 +1,7 @@
 #include "json.h"
 
+#include "json_limit.h"
+
 #include <stdlib.h>
 #include <time.h>
 
@@ -37,6 +39,7 @@ plr_status body_parse(plr_bytes text, json_t **value, plr_error *error)
     if (!text.len)
         return PLR_OK;
 
+    PLR_TRY(json_check_limit(text, error));
     json_error_t problem;
     *value = json_loadb((const char *)text.data, text.len, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES,
                         &problem);

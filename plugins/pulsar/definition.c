@@ -1,5 +1,7 @@
 #include "definition.h"
 
+#include "json_limit.h"
+
 #include <stdlib.h>
 
 #define ROOT_MESSAGE "rootMessageTypeName"
@@ -28,6 +30,7 @@ bool schema_type_find(plr_bytes name, PulsarSchema__Type *type)
 
 static plr_status load_json(plr_bytes text, json_t **json, plr_error *error)
 {
+    PLR_TRY(json_check_limit(text, error));
     json_error_t problem;
     *json =
         json_loadb((const char *)text.data, text.len, JSON_DECODE_ANY | JSON_ALLOW_NUL, &problem);
@@ -158,6 +161,7 @@ static plr_status write_half(const json_t *half, plr_writer *data, plr_error *er
 
 plr_status key_value_from_text(plr_bytes text, plr_writer *data, plr_error *error)
 {
+    PLR_TRY(json_check_limit(text, error));
     json_t *json = json_loadb((const char *)text.data, text.len, 0, NULL);
     plr_status status = PLR_OK;
     for (size_t i = 0; i < 2 && status == PLR_OK; i++) {

@@ -169,6 +169,20 @@ def test_applied_shows_what_a_topic_inherits(rest):
     assert rest("GET", f"{PLAIN}/maxProducers?applied=true") == 3
 
 
+def test_json_that_would_swell_in_memory_is_refused(rest):
+    crowd = [{}] * 100_001
+    assert "200000" in rest.refused(400, "PUT", "namespaces/public/x", {"bundles": crowd})
+    for kind, definition in [
+        ("AVRO", {"type": "int", "notes": crowd}),
+        ("KEY_VALUE", {"key": "", "value": "", "notes": crowd}),
+    ]:
+        schema = {"type": kind, "schema": json.dumps(definition)}
+        assert "200000" in rest.refused(422, "POST", f"{SCHEMA}/schema", schema)
+
+    text = json.dumps({"type": "int", "doc": '"' + "," * 200_001})
+    rest("POST", f"{SCHEMA}/schema", {"type": "AVRO", "schema": text})
+
+
 def test_a_lookup_of_partitions_follows_the_auto_creation_policy(rest):
     def partitions(topic):
         return f"{TOPICS}/{topic}/partitions?checkAllowAutoCreation=true"

@@ -123,7 +123,7 @@ def test_nesting_is_limited(host):
 
     with closing(Rest(host)) as rest:
         rest("PUT", "clusters/deep", nested(DEPTH_MAX))
-        for depth in DEPTH_MAX + 1, 500_000:
+        for depth in DEPTH_MAX + 1, 100_000:
             assert "more than 64 deep" in rest.refused(400, "PUT", "clusters/x", nested(depth))
 
 
