@@ -20,6 +20,7 @@ static plr_status read_limits(struct broker_limits *limits, struct settings *set
     } table[] = {
         {"host.max_entry_bytes", &limits->entry_bytes, 32 * MIB, 1024, 512 * MIB},
         {"host.max_decoded_bytes", &limits->decoded_bytes, 64 * MIB, 1024, 1024 * MIB},
+        {"host.max_keyed_bytes", &limits->keyed_bytes, 256 * MIB, 1024, INT64_MAX},
         {"host.max_total_topics", &limits->topics, 2000000, 1, INT32_MAX},
         {"host.max_partitions", &limits->partitions, 10000, 1, 1000000},
         {"host.unsynced_bytes", &limits->unsynced_bytes, 8 * MIB, 4096, 512 * MIB},

@@ -40,6 +40,7 @@ struct broker_hooks {
 struct broker_limits {
     int64_t entry_bytes;
     int64_t decoded_bytes;
+    int64_t keyed_bytes;
     int64_t topics;
     int64_t partitions;
     int64_t unsynced_bytes;

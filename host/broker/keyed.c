@@ -9,6 +9,7 @@
 
 struct keyed_map {
     struct skiplist cells;
+    size_t bytes; /* that the stored keys and values take */
     struct fetch *loading;
     plr_status failure; /* it does not hold all that is stored, and so answers nothing */
     plr_writer record;  /* scratch, with room for the largest change prepared */
@@ -16,6 +17,14 @@ struct keyed_map {
 
 /* A plain record holds a time and three lengths besides its key and value. */
 enum { RECORD_OVERHEAD = 40 };
+
+/* About what a key costs in memory besides its own bytes and its value's. */
+enum { CELL_OVERHEAD = 128 };
+
+static size_t weight(plr_bytes key, plr_bytes value)
+{
+    return value.data ? CELL_OVERHEAD + key.len + value.len : 0;
+}
 
 static plr_bytes value_of(const struct cell *cell)
 {
@@ -44,6 +53,7 @@ static bool store_record(struct keyed_map *map, const plr_record *record, uint64
         free(value);
         return false;
     }
+    map->bytes += weight(cell->key, record->value) - weight(cell->key, cell->stored);
     free((void *)cell->stored.data);
     cell->stored = plr_bytes_at(value, record->value.len);
     if (cell->pending_until == entry + 1)
@@ -205,20 +215,36 @@ plr_status keyed_each(struct broker *broker, const struct actor *actor, plr_topi
     return PLR_OK;
 }
 
+static plr_status check_change(struct broker *broker, const struct actor *actor,
+                               const plr_keyed_change *change, plr_error *error)
+{
+    struct topic *topic;
+    PLR_TRY(require_map(broker, actor, change->map, PLR_ACTION_PRODUCE, &topic, error));
+    if (!change->key.len)
+        return plr_fail(error, PLR_E_INVALID, "a key must not be empty");
+    if (change->key.len > PLR_KEYED_KEY_MAX ||
+        change->value.len > (size_t)broker->limits.entry_bytes)
+        return plr_fail(error, PLR_E_LIMIT, "a key may have %u bytes, and a value %lld",
+                        PLR_KEYED_KEY_MAX, (long long)broker->limits.entry_bytes);
+
+    size_t wanted = weight(change->key, change->value);
+    if (topic->map->bytes + wanted <= (size_t)broker->limits.keyed_bytes)
+        return PLR_OK;
+    const struct cell *cell = skiplist_find(&topic->map->cells, change->key);
+    if (wanted <= (cell ? weight(cell->key, value_of(cell)) : 0))
+        return PLR_OK;
+    return plr_fail(error, PLR_E_LIMIT, "the keyed state on %s has reached host.max_keyed_bytes",
+                    topic->name);
+}
+
 plr_status keyed_prepare(struct broker *broker, const struct actor *actor,
                          const plr_keyed_change *changes, size_t count, size_t *bytes,
                          plr_error *error)
 {
+    for (size_t i = 0; i < count; i++)
+        PLR_TRY(check_change(broker, actor, &changes[i], error));
     for (const plr_keyed_change *change = changes; count--; change++) {
-        struct topic *topic;
-        PLR_TRY(require_map(broker, actor, change->map, PLR_ACTION_PRODUCE, &topic, error));
-        if (!change->key.len)
-            return plr_fail(error, PLR_E_INVALID, "a key must not be empty");
-        if (change->key.len > PLR_KEYED_KEY_MAX ||
-            change->value.len > (size_t)broker->limits.entry_bytes)
-            return plr_fail(error, PLR_E_LIMIT, "a key may have %u bytes, and a value %lld",
-                            PLR_KEYED_KEY_MAX, (long long)broker->limits.entry_bytes);
-
+        struct topic *topic = topic_by_id(broker, change->map.id);
         size_t len = RECORD_OVERHEAD + change->key.len + change->value.len;
         plr_writer_reset(&topic->map->record);
         if (!plr_write_space(&topic->map->record, len) ||

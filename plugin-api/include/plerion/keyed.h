@@ -51,7 +51,7 @@ typedef struct plr_keyed_service {
                        void *context);
 
     /* Sets `key`, or deletes it if `value` is null. Both are copied. PLR_E_INVALID for an empty
-     * key. [active] */
+     * key; PLR_E_LIMIT if it would grow a map that has reached the operator's limit. [active] */
     plr_status (*put)(plr_host *host, plr_topic map, plr_bytes key, plr_bytes value);
 } plr_keyed_service;
 

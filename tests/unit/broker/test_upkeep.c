@@ -161,6 +161,30 @@ TEST(a_deleted_key_stays_deleted_while_its_old_value_shares_an_entry)
     assert_string_equal(read_all("__own", 0), "4 5");
 }
 
+static plr_status put(const char *key, plr_bytes value, plr_error *error)
+{
+    plr_keyed_change change = {{rig_topic("__own")->id}, plr_bytes_of(key), value};
+    plr_status status = keyed_put(rig.broker, &tester, &change, error);
+    rig_settle();
+    return status;
+}
+
+TEST(a_full_map_takes_only_changes_that_do_not_grow_it)
+{
+    static const uint8_t value[300];
+    add_rule((plr_rule){.storage = PLR_STORAGE_COMPACTED});
+    assert_ok(put("a", plr_bytes_at(value, 300), &error));
+    assert_ok(put("b", plr_bytes_at(value, 299), &error));
+    rig_restart();
+    rig.broker->limits.keyed_bytes = 1024;
+
+    assert_refused(put("c", plr_bytes_at(value, 300), &error), PLR_E_LIMIT, "host.max_keyed_bytes");
+    assert_refused(put("b", plr_bytes_at(value, 300), &error), PLR_E_LIMIT, "host.max_keyed_bytes");
+    assert_ok(put("a", plr_bytes_at(value, 300), &error));
+    assert_ok(put("b", PLR_NULL_BYTES, &error));
+    assert_ok(put("c", plr_bytes_at(value, 300), &error));
+}
+
 TEST(keyed_state_goes_back_when_its_write_fails)
 {
     add_rule((plr_rule){.storage = PLR_STORAGE_COMPACTED});
@@ -292,6 +316,7 @@ int main(void)
         RIG_TEST(a_deleted_topics_id_is_not_used_again),
         RIG_TEST(compaction_hides_records_and_retention_spares_the_rest),
         RIG_TEST(a_deleted_key_stays_deleted_while_its_old_value_shares_an_entry),
+        RIG_TEST(a_full_map_takes_only_changes_that_do_not_grow_it),
         RIG_TEST(keyed_state_goes_back_when_its_write_fails),
         RIG_TEST(a_bounded_system_topic_follows_its_rule_alone),
         RIG_TEST(a_clients_record_in_another_format_takes_nothing_from_keyed_state),
