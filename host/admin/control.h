@@ -1,4 +1,4 @@
-/* The control socket: one JSON object a line, each way. docs/operations.md has the messages. */
+/* The control socket: one JSON object a line, each way. It is private to the plerion command. */
 #ifndef ADMIN_CONTROL_H
 #define ADMIN_CONTROL_H
 

@@ -122,10 +122,15 @@ static plr_status open_copy_folder(struct loader *loader, const char *own_dir, p
 {
     const char *shared_dir = NULL;
     settings_text(loader->settings, "host.plugin_copy_dir", &shared_dir);
-    if (!shared_dir && own_dir)
+    if (shared_dir) {
+        plr_error cause;
+        return copy_folder_open(&loader->copies, shared_dir, true, &cause) == PLR_OK
+                   ? PLR_OK
+                   : settings_refuse(loader->settings, "host.plugin_copy_dir", cause.reason, error);
+    }
+    if (own_dir)
         return copy_folder_open(&loader->copies, own_dir, false, error);
-    if (!shared_dir)
-        shared_dir = secure_getenv("TMPDIR");
+    shared_dir = secure_getenv("TMPDIR");
     return copy_folder_open(&loader->copies, shared_dir && *shared_dir ? shared_dir : "/tmp", true,
                             error);
 }

@@ -36,6 +36,7 @@ def failed_start(tmp_path):
         ("host.cluster=a b", "may hold only"),
         ("host.plugins=absent", "absent"),
         ("host.plugin_dir=/absent", "no such folder"),
+        ("host.plugin_copy_dir=/absent", "No such file"),
         ("example.listen=7070", "is not HOST:PORT"),
         ("example.listen=127.0.0.1:65536", "is not HOST:PORT"),
         ("example.tls=true", "TLS needs host.tls_cert"),
