@@ -93,6 +93,8 @@ static bool put(struct settings *settings, plr_bytes key, plr_bytes value, const
 /* A section that no plugin could be named after would otherwise be passed over for ever. */
 static bool is_key(plr_bytes key)
 {
+    if (!key.data)
+        return false;
     size_t at = 0;
     while (at < key.len && strchr("abcdefghijklmnopqrstuvwxyz0123456789_-", key.data[at]))
         at++;
