@@ -30,6 +30,9 @@ static int add_to_headers(struct http_reader *reader, bool is_value, plr_bytes p
 {
     if (reader->has_head)
         return 0;
+    /* NUL ends each name and value here, and http-parser lets one through at a value's start. */
+    if (piece.len && memchr(piece.data, 0, piece.len))
+        return -1;
     if (reader->in_value != is_value)
         plr_write_u8(&reader->request->headers, 0);
     reader->in_value = is_value;
@@ -51,7 +54,10 @@ static int on_head(http_parser *parser)
 {
     struct http_reader *reader = reader_of(parser);
     struct http_request *request = reader->request;
-    add_to_headers(reader, false, PLR_NULL_BYTES);
+    if (request->headers.len) {
+        add_to_headers(reader, true, PLR_NULL_BYTES); /* the last name may have had no value */
+        plr_write_u8(&request->headers, 0);
+    }
     reader->has_head = true;
     snprintf(request->method, sizeof request->method, "%s", http_method_str(parser->method));
     request->keep_alive =

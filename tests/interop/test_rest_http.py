@@ -106,9 +106,10 @@ def test_requests_at_the_limits_are_served(wire):
         (post(b"400001\r\n" + b" " * (BODY_MAX + 1), "Transfer-Encoding: chunked"), 413, "4 MiB"),
         (post(b"", "Content-Length: 1", "Transfer-Encoding: chunked"), 400, "not HTTP"),
         (post(b"", "Content-Length: -1"), 400, "not HTTP"),
+        (post(b"", "Note: \0x"), 400, "not HTTP"),
         (b"\x00\x00\x00\x20pulsar", 400, "not HTTP"),
     ],
-    ids=["head", "body", "chunks", "two lengths", "bad length", "another protocol"],
+    ids=["head", "body", "chunks", "two lengths", "bad length", "NUL", "another protocol"],
 )
 def test_a_request_that_cannot_be_read_ends_the_connection(wire, request_, code, reason):
     answer = wire.answer(request_)
