@@ -43,6 +43,9 @@ static plr_status restore_member(const plr_field *field, void *member, plr_bytes
         return plr_fail(error, PLR_E_INVALID,
                         "saved field %u has %zu bytes, but its member has %zu", field->number,
                         saved.len, field->width);
+    if (field->kind == PLR_FIELD_KIND_FLAG && saved.data[0] > 1)
+        return plr_fail(error, PLR_E_INVALID, "saved field %u is neither true nor false",
+                        field->number);
     memcpy(member, saved.data, saved.len);
     return PLR_OK;
 }

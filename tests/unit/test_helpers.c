@@ -234,6 +234,19 @@ TEST(a_new_build_may_add_drop_and_reorder_fields_but_not_resize_them)
     plr_writer_free(&saved);
 }
 
+TEST(a_saved_bool_must_be_true_or_false)
+{
+    struct lamp {
+        bool on;
+    } lamp = {false};
+    static const plr_field fields[] = {PLR_FIELD(1, struct lamp, on), PLR_FIELDS_END};
+    plr_reader good = plr_reader_of(LITERAL("\1\2\1\0")), bad = plr_reader_of(LITERAL("\1\2\2\0"));
+    assert_ok(plr_struct_restore(&good, fields, &lamp, &error));
+    assert_true(lamp.on);
+    assert_refused(plr_struct_restore(&bad, fields, &lamp, &error), PLR_E_INVALID,
+                   "neither true nor false");
+}
+
 TEST(saved_state_that_is_cut_anywhere_is_refused)
 {
     plr_writer saved = saved_session();
@@ -262,6 +275,7 @@ int main(void)
         cmocka_unit_test(a_plain_record_tells_null_from_empty),
         cmocka_unit_test(a_struct_comes_back_as_it_was_saved),
         cmocka_unit_test(a_new_build_may_add_drop_and_reorder_fields_but_not_resize_them),
+        cmocka_unit_test(a_saved_bool_must_be_true_or_false),
         cmocka_unit_test(saved_state_that_is_cut_anywhere_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

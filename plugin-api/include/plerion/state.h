@@ -21,6 +21,7 @@ typedef enum plr_field_kind {
     PLR_FIELD_KIND_VALUE = 0,
     PLR_FIELD_KIND_TEXT = 1,
     PLR_FIELD_KIND_BUFFER = 2,
+    PLR_FIELD_KIND_FLAG = 3, /* a bool, which must be restored as 0 or 1 */
 } plr_field_kind;
 
 typedef struct plr_field {
@@ -31,9 +32,17 @@ typedef struct plr_field {
 } plr_field;
 
 /* clang-format off */
+#ifdef __cplusplus
+#define PLR_FIELD_KIND_OF(value) PLR_FIELD_KIND_VALUE
+#else
+#define PLR_FIELD_KIND_OF(value) \
+    _Generic((value), bool: PLR_FIELD_KIND_FLAG, default: PLR_FIELD_KIND_VALUE)
+#endif
+
 /* A member with no pointers in it: a number, a handle, or an array or a struct of those. */
 #define PLR_FIELD(number, type, member) \
-    {number, PLR_FIELD_KIND_VALUE, offsetof(type, member), sizeof(((type *)0)->member)}
+    {number, PLR_FIELD_KIND_OF(((type *)0)->member), offsetof(type, member), \
+     sizeof(((type *)0)->member)}
 /* A `char *` from malloc, or NULL. */
 #define PLR_FIELD_TEXT(number, type, member) \
     {number, PLR_FIELD_KIND_TEXT, offsetof(type, member), 0}
