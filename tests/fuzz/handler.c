@@ -55,7 +55,9 @@ static plr_status restore(void *state, uint32_t version, plr_bytes saved)
         return plr_plugin_entry()->restore(state, version, saved);
 
     plr_reader in = plr_reader_of(corruption);
-    size_t at = plr_read_u16(&in) % (saved.len + 1);
+    size_t at = plr_read_u16(&in);
+    if (at > saved.len)
+        at %= saved.len + 1;
     size_t len = at + in.rest.len > saved.len ? at + in.rest.len : saved.len;
     uint8_t *corrupt = calloc(len, 1);
     for (size_t i = 0; i < len; i++)
