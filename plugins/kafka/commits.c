@@ -1,5 +1,6 @@
 /* OffsetCommit and OffsetFetch. Each partition needs the right to consume from it. */
 #include "apis.h"
+#include "group_access.h"
 #include "offsets.h"
 #include "roster.h"
 
@@ -51,13 +52,13 @@ static const struct field fetch_fields[] = {
     FIELDS_END,
 };
 
-/* Anyone may commit for a group that has no members, by claiming no generation. */
+/* A group that has no members takes commits that claim no generation. */
 static enum error_code check_committer(struct client *client, const struct claim *claim)
 {
     if (claim->group.len > MAX_GROUP_ID_BYTES)
         return INVALID_GROUP_ID;
     if (claim->generation < 0 && !group_find(client->handler, client_ns(client), claim->group))
-        return NO_ERROR;
+        return may_see_offsets(client, claim->group) ? NO_ERROR : GROUP_AUTHORIZATION_FAILED;
     struct member *member;
     enum error_code error = group_hear_from(client, claim, &member);
     return !error && member->group->state == GROUP_SYNCING ? REBALANCE_IN_PROGRESS : error;

@@ -68,6 +68,13 @@ static bool weigh_commit(void *context, const plr_topic_info *partition,
     return !findings->denied;
 }
 
+bool may_see_offsets(const struct client *client, plr_bytes id)
+{
+    struct findings findings = {.client = client};
+    offsets_each(client->handler, client_ns(client), id, weigh_commit, &findings);
+    return !findings.denied;
+}
+
 bool may_see_group(const struct client *client, plr_bytes id)
 {
     const struct group *group = group_find(client->handler, client_ns(client), id);

@@ -11,6 +11,9 @@ bool may_offer(const struct client *client, plr_bytes protocol_type, plr_bytes p
 bool may_act_as(const struct client *client, const struct member *member);
 bool may_see_members(const struct client *client, const struct group *group);
 
+/* True if it has none. Whoever added to a group without this would hide it from its owner. */
+bool may_see_offsets(const struct client *client, plr_bytes id);
+
 /* By its members and its committed offsets. It need not exist. */
 bool may_see_group(const struct client *client, plr_bytes id);
 

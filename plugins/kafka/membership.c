@@ -160,7 +160,8 @@ static enum error_code check_joiner(struct client *client, const struct membersh
     enum error_code error = NO_ERROR;
     if (request->claim.member_id.len)
         error = group_identify(client, &request->claim, member);
-    else if (group && !may_see_members(client, group))
+    else if ((group && !may_see_members(client, group)) ||
+             !may_see_offsets(client, request->claim.group))
         error = GROUP_AUTHORIZATION_FAILED;
     else
         *member = group_member(group, &request->claim);

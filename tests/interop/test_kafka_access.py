@@ -228,3 +228,12 @@ def test_a_client_certificate_is_an_identity(start_host, tmp_path):
         assert values(reader, 1) == [b"b"]
     with pytest.raises(KafkaException, match="TOPIC_AUTHORIZATION_FAILED"):
         send(host, "t", [b"c"], tls("stranger"))
+
+
+def test_an_empty_group_is_not_lost_to_a_role_without_the_grant(host, log_in):
+    host.call("topic.update", topic="secret", grants={"owner": ["consume"]})
+    owner, other = log_in("owner"), log_in("narrow")
+    assert owner.commit("g", "secret", 3) == 0
+    assert other.commit("g", "t", 1) == Member(other).join().error_code == NO_GROUP
+    assert other.commit("own", "t", 1) == owner.commit("g", "secret", 4) == 0
+    assert (owner.groups(), other.groups()) == (["g"], ["own"])
