@@ -4,6 +4,8 @@
 
 #include "template.h"
 
+#include <plerion/registry.h>
+
 #include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -30,6 +32,23 @@ static bool is_reserved_by_meson(const char *name)
         if (!strcmp(name, targets[i]))
             return true;
     return plr_bytes_start_with(plr_bytes_of(name), plr_bytes_of("meson-"));
+}
+
+/* The template's plugin registers this rule, and does not load if it is refused. */
+static plr_status check_rule(const char *name, plr_error *error)
+{
+    char prefix[PLR_OWNER_MAX + sizeof "___"];
+    snprintf(prefix, sizeof prefix, "__%s_", name);
+    plr_rule rule = {.size = sizeof rule, .match = PLR_MATCH_PREFIX, .text = plr_bytes_of(prefix)};
+    plr_registry *registry = plr_registry_new();
+    if (!registry)
+        return plr_fail_memory(error);
+    plr_status status = plr_registry_add(registry, name, &rule, error);
+    plr_registry_free(registry);
+    if (status != PLR_OK)
+        return plr_fail(error, status, "a plugin named '%s' would not load: %s", name,
+                        error->reason);
+    return PLR_OK;
 }
 
 static int is_content(const struct dirent *item)
@@ -71,6 +90,7 @@ static plr_status write_project(const struct invocation *invocation, plr_error *
     PLR_TRY(plugin_name_check(name, error));
     if (is_reserved_by_meson(name))
         return plr_fail(error, PLR_E_INVALID, "meson keeps the name '%s' for itself", name);
+    PLR_TRY(check_rule(name, error));
     PLR_TRY(make_empty_folder(folder, error));
 
     json_t *written = json_array();

@@ -125,6 +125,8 @@ def test_new_puts_the_name_everywhere(tmp_path):
         ("host", "is reserved"),
         ("system-topic", "is reserved"),
         ("test", "meson keeps"),
+        ("transaction", "__transaction_buffer_snapshot"),
+        ("change", "__change_events"),
     ],
 )
 def test_new_refuses_a_name_that_would_not_work(tmp_path, name, reason):
