@@ -85,18 +85,23 @@ static plr_status grow_topic(struct call *call)
                        PLR_E_INVALID, 406);
 }
 
-/* A client is about to use the topic, and has to know now whether it will have partitions. */
-static plr_status create_on_use(struct call *call)
+/* A client is about to use the topic, and has to know now whether it will have partitions. One
+ * without is left for its first producer or consumer to create, as by the binary lookup. */
+static plr_status create_if_partitioned(struct call *call)
 {
     plr_host *host = call->host;
     plr_topic topic;
-    return host->topics->open(host, call->conn, name_of(call), PLR_OPEN_CREATE, &topic);
+    return host->topics->open(host, call->conn, name_of(call),
+                              PLR_OPEN_CREATE | PLR_OPEN_PARTITIONED, &topic);
 }
 
 static plr_status show_partitions(struct call *call)
 {
-    if (call_flag(call, "checkAllowAutoCreation"))
-        PLR_TRY(create_on_use(call));
+    plr_status status =
+        call_flag(call, "checkAllowAutoCreation") ? create_if_partitioned(call) : PLR_OK;
+    if (status == PLR_E_NOT_FOUND)
+        return call_reply(call, json_pack("{si}", "partitions", 0));
+    PLR_TRY(status);
     json_t *topic;
     PLR_TRY(subject_show(call, &topic));
     json_t *properties = json_object_get(topic, "properties");

@@ -188,11 +188,13 @@ def test_a_lookup_of_partitions_follows_the_auto_creation_policy(rest):
         return f"{TOPICS}/{topic}/partitions?checkAllowAutoCreation=true"
 
     assert rest("GET", partitions("a")) == {"partitions": 0}
+    assert rest("GET", TOPICS) == []
     auto = {"allowAutoTopicCreation": True, "topicType": "partitioned", "defaultNumPartitions": 3}
     rest("POST", f"{NS}/autoTopicCreation", auto)
     assert rest("GET", partitions("b")) == {"partitions": 3}
     rest("POST", f"{NS}/autoTopicCreation", {"allowAutoTopicCreation": False})
-    rest.refused(404, "GET", partitions("c"))
+    assert rest("GET", partitions("c")) == {"partitions": 0}
+    rest.refused(404, "GET", f"{TOPICS}/c/partitions")
 
 
 def test_topics_are_decoded_once_and_subscriptions_twice(host, rest):
