@@ -54,22 +54,36 @@ static void on_watch(struct timer *timer)
     }
 }
 
+static bool is_outdated(const struct generation *generation, const json_t *assignments)
+{
+    const struct plugin *plugin = generation->plugin;
+    struct settings *section;
+    bool same =
+        plugin_section(plugin->loader, plugin->name, assignments, &section, NULL) == PLR_OK &&
+        settings_section_equal(section, generation->settings, plugin->name);
+    settings_free(section);
+    return !same;
+}
+
 static bool has_changed(const struct plugin *plugin)
 {
-    struct settings *section;
-    bool same = plugin_section(plugin->loader, plugin->name, plugin->assignments, &section, NULL) ==
-                    PLR_OK &&
-                settings_section_equal(section, plugin->active->settings, plugin->name);
-    settings_free(section);
-    return !same || !file_marks_equal(file_mark_of(plugin->file), plugin->loaded);
+    return is_outdated(plugin->active, plugin->assignments) ||
+           !file_marks_equal(file_mark_of(plugin->file), plugin->loaded);
 }
 
 void loader_refresh(struct loader *loader, struct settings *settings)
 {
     loader->settings = settings;
+    /* A generation that waits for the store will start with the settings that it took before. */
+    const struct transaction *waiting = orders_prepared(loader);
+    const struct plugin *overtaken =
+        waiting && is_outdated(waiting->next, waiting->assignments) ? waiting->plugin : NULL;
+    if (overtaken)
+        reload_soon(loader, overtaken);
+
     const struct plugin *plugin;
     DL_FOREACH (loader->loaded, plugin)
-        if (has_changed(plugin))
+        if (plugin != overtaken && has_changed(plugin))
             reload_soon(loader, plugin);
 }
 

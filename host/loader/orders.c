@@ -153,6 +153,14 @@ void orders_turn(struct loader *loader)
     }
 }
 
+const struct transaction *orders_prepared(const struct loader *loader)
+{
+    const struct order *order = loader->orders;
+    bool prepared = order && order->progress >= ORDER_STORING && order->transaction.next &&
+                    !transaction_failed(&order->transaction);
+    return prepared ? &order->transaction : NULL;
+}
+
 void orders_cancel(struct loader *loader)
 {
     for (struct order *order; (order = loader->orders);) {

@@ -14,4 +14,7 @@ void orders_cancel(struct loader *loader);
 plr_status orders_run_now(struct loader *loader, const struct plugin_order *order,
                           bool defers_start, plr_error *error);
 
+/* The load or reload that has taken its settings and has yet to hand over, or NULL. */
+const struct transaction *orders_prepared(const struct loader *loader);
+
 #endif

@@ -4,8 +4,10 @@ import os
 import shutil
 import signal
 import socket
+from contextlib import closing
 
 import pytest
+from faulty_disk import FaultyHost
 from harness import ANY_PORT, Host, Refused, wait_until
 from probe import Client, Traffic, ask, build, descriptors, mapped_copies, stored_copies
 
@@ -375,3 +377,26 @@ def test_a_crash_elsewhere_blames_no_plugin(host, client):
     os.kill(host.pid, signal.SIGABRT)
     assert host.wait() == -signal.SIGABRT
     assert "crashed with SIGABRT, outside any plugin's callback" in host.log()
+
+
+def test_sighup_reaches_a_reload_that_waits_for_the_store(tmp_path):
+    with closing(FaultyHost(tmp_path, PLUGINS, {"probe.greeting": "hi"})) as host:
+        host.start()
+
+        def greet_with(greeting):
+            rereads = host.log().count("reread the settings")
+            host.settings["probe.greeting"] = greeting
+            host.reread()
+            wait_until(lambda: host.log().count("reread the settings") > rereads)
+
+        host.fault("hold", "1 sync *")
+        with host.control() as control:
+            control.send({"operation": "tenant.create", "arguments": {"tenant": "acme"}})
+            wait_until((host.folder / "held").exists)
+            greet_with("mistaken")
+            wait_until(lambda: len(mapped_copies(host)) == 2)
+            greet_with("hi")
+            host.fault("hold", None)
+            with pytest.raises(Refused):  # orders are carried out in turn
+                host.reload("absent")
+        assert ask(host, "greet") == "hi"
