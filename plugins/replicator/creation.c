@@ -58,6 +58,11 @@ plr_status creation_begin(struct link *link, const plr_topic_info *topic,
     struct address address;
     plr_topic_name name;
     PLR_TRY(remote_address(remote, SERVICE_ADMIN, remote->admin_url, &address));
+    if (token_for(remote) && remote_uses_tls(remote) && !address.tls)
+        return plr_fail(host->error, PLR_E_DENIED,
+                        "the link uses TLS, so the token is not sent to %.300s: give the cluster a "
+                        "TLS admin URL, or add the partitions there",
+                        remote->admin_url);
     PLR_TRY(host->names->parse_topic(topic->name, &name, host->error));
     plr_writer *request = &remote->replicator->frame;
     plr_writer_reset(request);

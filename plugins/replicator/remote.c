@@ -146,6 +146,12 @@ static plr_bytes pick_host(const char *hosts, uint32_t turn)
     return plr_bytes_at(hosts, strcspn(hosts, ",/"));
 }
 
+bool remote_uses_tls(const struct remote *remote)
+{
+    return plr_bytes_start_with(plr_bytes_of(remote->url),
+                                plr_bytes_of(schemes[SERVICE_BROKER][1].prefix));
+}
+
 plr_status remote_address(const struct remote *remote, enum service service, const char *url,
                           struct address *address)
 {

@@ -150,6 +150,8 @@ void remotes_take_list(struct replicator *self, const plr_admin_result *result);
 /* Logs `warning`, unless it repeats the last: a lost connection fails every link on it. */
 void remote_warn(struct remote *remote, const char *warning);
 
+bool remote_uses_tls(const struct remote *remote); /* to reach its brokers */
+
 enum service { SERVICE_BROKER, SERVICE_ADMIN };
 plr_status remote_address(const struct remote *remote, enum service service, const char *url,
                           struct address *address);

@@ -427,3 +427,20 @@ def test_a_plugins_keyed_state_arrives_as_keyed_state(start_host):
 
     wait_until(lambda: is_whole(east) and is_whole(west))
     assert is_whole(west.restart())
+
+
+def test_a_token_for_a_tls_link_is_not_sent_to_a_plain_admin_url(start_host, tmp_path):
+    authority, token_file = Authority(tmp_path), tmp_path / "token"
+    server = authority.issue("west")
+    token_file.write_text("a.secret.token")
+    secured = {"host.tls_cert": server.cert, "host.tls_key": server.key, "pulsar.tls": True}
+    west = start_cluster(start_host, "west", secured)
+    trusting = {"host.tls_outbound_ca": authority.own.cert}
+    east = start_cluster(start_host, "east", trusting | {"replicator.west.token_file": token_file})
+    introduce(east, west)
+    share(east, west)
+    east.call(
+        "cluster.update", cluster="west", tls_url=f"pulsar+ssl://127.0.0.1:{west.port('pulsar')}"
+    )
+    east.call("topic.create", topic=TOPIC, partitions=1)
+    wait_for_error(east, "the token is not sent")
