@@ -30,6 +30,7 @@ struct batch {
     struct block *blocks;
     size_t bytes; /* in `blocks` */
     bool stores_entries;
+    bool stores_messages; /* entries that are not keyed state */
     int64_t ended_at;
 };
 

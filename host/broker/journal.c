@@ -48,6 +48,7 @@ static const plr_stored_entry *store_entry(struct journal *journal, struct topic
     topic->last_used_at = now;
     if (topic->persistent) {
         batch->stores_entries = true;
+        batch->stores_messages |= !topic->map;
         batch_add_record(batch, &(plr_store_record){PLR_STORE_ENTRY, topic->id, {stored}});
     }
     return stored;
@@ -266,7 +267,7 @@ static void finish_write(struct chore *chore)
         return;
     }
 
-    if (journal->failing && batch->stores_entries) {
+    if (journal->failing && batch->stores_messages) {
         log_line(broker->logger, PLR_LOG_INFO, "broker", "writes work again");
         journal->failing = false;
     }
@@ -296,6 +297,7 @@ static void start_write(struct broker *broker)
     batch->write.size = sizeof batch->write;
     batch->write.records = batch_records(batch, &batch->write.count);
     batch->write.done = on_store_done;
+    batch->write.keyed_only = !batch->stores_messages;
 
     if (!journal->broken && !batch->write.count) {
         journal->writing = NULL;

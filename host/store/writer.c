@@ -123,13 +123,15 @@ static plr_status append(struct disk *disk, const plr_store_record **records, pl
     return status;
 }
 
-static plr_status check_space(const struct disk *disk, uint64_t len, plr_error *error)
+static plr_status check_space(const struct disk *disk, uint64_t len, bool keyed_only,
+                              plr_error *error)
 {
     struct statvfs volume;
     if (fstatvfs(disk->folder.fd, &volume) != 0)
         return folder_fail(&disk->folder, "measure the free space of", "", error);
     uint64_t available = volume.f_bavail * volume.f_frsize;
-    if (!volume.f_blocks || available >= len + (uint64_t)disk->options.reserve)
+    uint64_t kept = (uint64_t)disk->options.reserve / (keyed_only ? 2 : 1);
+    if (!volume.f_blocks || available >= len + kept)
         return PLR_OK;
     return plr_fail(error, PLR_E_IO,
                     "the disk is nearly full: %" PRIu64
@@ -155,7 +157,7 @@ static plr_status admit(struct disk *disk, const plr_store_write *write, plr_err
                           disk->checkpoint_failure.reason);
     pthread_mutex_unlock(&disk->lock);
     PLR_TRY(status);
-    return entry_bytes ? check_space(disk, entry_bytes, error) : PLR_OK;
+    return entry_bytes ? check_space(disk, entry_bytes, write->keyed_only, error) : PLR_OK;
 }
 
 static plr_status store_write(struct disk *disk, plr_store_write *write)

@@ -64,6 +64,9 @@ struct plr_store_write {
     size_t count;
     void (*done)(plr_store_write *write);
     plr_error outcome;
+    /* Its entries are all changes to keyed state, which consumers need in order to work off a
+     * backlog. A store that is short of space should refuse these last. */
+    bool keyed_only;
 };
 
 /* Each finds the first kept entry whose named field is at least `from`, except as noted. */
