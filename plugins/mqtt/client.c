@@ -4,7 +4,7 @@
  * gate, whose `tag2` is the position up to which it lets held output go. */
 enum { TAG_TYPE_MASK = 0x0f, TAG_GATE = 0x10, TAG_REASON_SHIFT = 8, TAG_ID_SHIFT = 16 };
 
-enum { POSTPONE_MS = 100, REASON_OVERHEAD = 16 };
+enum { REASON_OVERHEAD = 16 };
 
 static const plr_field client_fields[] = {
     PLR_FIELD(1, struct client, conn),
@@ -27,6 +27,7 @@ static const plr_field client_fields[] = {
     PLR_FIELD(18, struct client, pubacks_due),
     PLR_FIELD(19, struct client, received_count),
     PLR_FIELD_BUFFER(20, struct client, received),
+    PLR_FIELD_BUFFER(21, struct client, codes),
     PLR_FIELDS_END,
 };
 
@@ -370,12 +371,12 @@ void client_start_timer(struct client *client, uint64_t delay_ms)
         client_fail_with(client, status);
 }
 
-bool client_postpone(struct client *client)
+bool client_postpone(struct client *client, uint64_t delay_ms)
 {
     plr_host *host = client->mqtt->host;
     client->postponed = true;
     host->conns->pause(host, client->conn, true);
-    client_start_timer(client, POSTPONE_MS);
+    client_start_timer(client, delay_ms);
     return false;
 }
 

@@ -21,6 +21,7 @@ struct client {
     bool greeted;    /* it has been sent */
     bool postponed;  /* its input waits for `timer` */
     bool closing;
+    plr_writer codes; /* for the filters done so far, of a packet that is postponed */
 
     /* What it may be sent. */
     uint32_t max_packet_size;
@@ -106,8 +107,8 @@ bool client_read_end(struct client *client, const plr_reader *in);
 /* Asks for TIMER_CLIENT, unless one is due already. */
 void client_start_timer(struct client *client, uint64_t delay_ms);
 
-/* Leaves the packet in hand unused, to be offered again in a while. */
-bool client_postpone(struct client *client);
+/* Leaves the packet in hand unused, to be offered again after a delay. */
+bool client_postpone(struct client *client, uint64_t delay_ms);
 void client_on_timer(struct client *client);
 
 #endif

@@ -194,6 +194,9 @@ static plr_status begin_session(struct client *client, struct request *request, 
     PLR_TRY(host->conns->set_idle_time(
         host, client->conn, keep_alive_of(client, request) * IDLE_MS_PER_KEEP_ALIVE_SECOND));
     PLR_TRY(write_session_name(client, request->client_id, name));
+    if (request->expiry && HASH_COUNT(mqtt->sessions) >= client->listener->max_sessions &&
+        !session_find(mqtt, written(name)))
+        return plr_fail(host->error, PLR_E_LIMIT, "there are max_sessions sessions already");
 
     bool touched_store;
     struct session *session = take_over(mqtt, written(name), request->clean, &touched_store);

@@ -61,7 +61,6 @@ static plr_bytes build_publish(const struct client *client, const struct message
         if (packet.len <= client->max_packet_size)
             return packet;
     }
-    mqtt->counters.oversized++;
     return plr_bytes_of("");
 }
 
@@ -119,7 +118,12 @@ static void send_message(struct session *session, const struct message *message,
     }
 
     plr_bytes packet = build_publish(client, message, envelope);
+    if (is_oversized(packet) && envelope.alias) {
+        gives_alias = false;
+        packet = build_publish(client, message, (struct envelope){.id = envelope.id});
+    }
     if (is_oversized(packet)) {
+        session->mqtt->counters.oversized++;
         origin_settle(session->mqtt, origin);
         return;
     }

@@ -16,7 +16,8 @@ static const struct limit limits[] = {
     {"receive_maximum", offsetof(struct listener, receive_maximum), 1, PACKET_ID_MAX, 1024},
     {"max_inflight", offsetof(struct listener, max_inflight), 1, PACKET_ID_MAX, 1024},
     {"max_topic_aliases", offsetof(struct listener, max_topic_aliases), 0, UINT16_MAX, 64},
-    {"max_subscriptions", offsetof(struct listener, max_subscriptions), 1, UINT32_MAX, 100000},
+    {"max_subscriptions", offsetof(struct listener, max_subscriptions), 1, UINT32_MAX, 10000},
+    {"max_sessions", offsetof(struct listener, max_sessions), 1, UINT32_MAX, 1000000},
     {"max_session_expiry", offsetof(struct listener, max_session_expiry), 0, UINT32_MAX,
      UINT32_MAX},
 };
@@ -31,6 +32,7 @@ static const plr_field listener_fields[] = {
     PLR_FIELD(7, struct listener, max_topic_aliases),
     PLR_FIELD(8, struct listener, max_subscriptions),
     PLR_FIELD(9, struct listener, max_session_expiry),
+    PLR_FIELD(10, struct listener, max_sessions),
     PLR_FIELDS_END,
 };
 

@@ -16,6 +16,7 @@ struct listener {
     uint32_t max_topic_aliases;
     uint32_t max_subscriptions;
     uint32_t max_session_expiry;
+    uint32_t max_sessions;
 };
 
 /* Reads the settings of every group, and listens. */

@@ -34,6 +34,7 @@ struct mqtt {
     struct feed *feeds;
     plr_producer producer; /* for wills, whose clients have gone */
     struct counters counters;
+    size_t nodes_searched; /* for topics, since a client's input was last offered */
 
     /* Reused, so that handling a message seldom allocates. */
     plr_writer packet, properties, identifiers, key, value, lookup;

@@ -42,8 +42,8 @@ static const struct packet_rule rules[AUTH + 1] = {
     [PUBREC] = {on_acknowledgement, 0},
     [PUBREL] = {on_acknowledgement, FLAGS_ACKNOWLEDGED},
     [PUBCOMP] = {on_acknowledgement, 0},
-    [SUBSCRIBE] = {on_subscribe, FLAGS_ACKNOWLEDGED},
-    [UNSUBSCRIBE] = {on_unsubscribe, FLAGS_ACKNOWLEDGED},
+    [SUBSCRIBE] = {on_filters, FLAGS_ACKNOWLEDGED},
+    [UNSUBSCRIBE] = {on_filters, FLAGS_ACKNOWLEDGED},
     [PINGREQ] = {on_ping, 0},
     [DISCONNECT] = {on_disconnect, 0},
 };
@@ -80,9 +80,11 @@ static plr_status on_open(void *state, plr_conn conn, void **data)
 
 static plr_status on_data(void *state, plr_conn conn, void *data, plr_bytes bytes, size_t *used)
 {
-    (void)state, (void)conn;
+    (void)conn;
+    struct mqtt *mqtt = state;
     struct client *client = data;
     struct frame frame;
+    mqtt->nodes_searched = 0;
     *used = 0;
     while (*used < bytes.len && !client->closing &&
            read_frame(client, bytes_after(bytes, *used), &frame) &&

@@ -11,8 +11,8 @@ bool on_disconnect(struct client *client, struct frame *frame);
 bool on_publish(struct client *client, struct frame *frame);
 bool on_pubrel(struct client *client, uint16_t id);
 
-bool on_subscribe(struct client *client, struct frame *frame);
-bool on_unsubscribe(struct client *client, struct frame *frame);
+/* SUBSCRIBE or UNSUBSCRIBE. */
+bool on_filters(struct client *client, struct frame *frame);
 
 extern const plr_conn_events packet_events;
 

@@ -5,6 +5,8 @@
 #include "stored.h"
 #include "tree.h"
 
+enum { QUOTA_RETRY_MS = 100 };
+
 #define PUBLISH_PROPERTIES                                                                         \
     (PROPERTIES_FORWARDED | PROPERTY_BIT(MESSAGE_EXPIRY) | PROPERTY_BIT(ALIAS))
 
@@ -154,7 +156,7 @@ static bool accept_message(struct client *client, const struct message *message,
 
     plr_status status = append_message(client, message, id, aimed);
     if (status == PLR_E_AGAIN)
-        return client_postpone(client);
+        return client_postpone(client, QUOTA_RETRY_MS);
     /* Where no reply can say no, closing does. */
     if (status != PLR_OK)
         return is_5 && message->qos

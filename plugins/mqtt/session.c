@@ -112,7 +112,9 @@ static void part_from_client(struct session *session)
 
 void session_detach(struct session *session)
 {
-    if (will_is_set(&session->will) && will_check(session->client, &session->will) != PLR_OK)
+    const struct client *client = session->client;
+    if (will_is_set(&session->will) &&
+        (!client->accepted || will_check(client, &session->will) != PLR_OK))
         will_drop(&session->will);
     part_from_client(session);
     session_schedule(session);

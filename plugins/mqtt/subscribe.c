@@ -2,6 +2,7 @@
 #include "retained.h"
 
 enum { OPTIONS_RESERVED_5 = 0xc0, OPTIONS_RESERVED_311 = 0xfc };
+enum { NODES_PER_TURN = 20000 };
 
 static bool check_options(struct client *client, uint8_t options, bool shared)
 {
@@ -40,15 +41,6 @@ static bool read_request(struct client *client, struct frame *frame, uint16_t *i
             return false;
     }
     return true;
-}
-
-static plr_writer *begin_reply(struct client *client, uint16_t id)
-{
-    plr_writer *out = packet_begin(&client->mqtt->packet);
-    plr_write_u16(out, id);
-    if (client->version == MQTT_5)
-        plr_write_u8(out, 0); /* no properties */
-    return out;
 }
 
 static bool wants_retained(const struct subscription *subscription, bool is_new)
@@ -96,38 +88,52 @@ static uint8_t subscribe(struct client *client, plr_bytes text, uint8_t options,
     return subscription->options & OPTION_QOS;
 }
 
-bool on_subscribe(struct client *client, struct frame *frame)
+static uint8_t unsubscribe(struct client *client, plr_bytes text)
 {
-    uint16_t id;
-    struct properties properties;
-    if (!read_request(client, frame, &id, &properties))
-        return false;
-
-    plr_writer *out = begin_reply(client, id);
-    while (frame->in.rest.len) {
-        plr_bytes text = wire_read_binary(&frame->in);
-        uint8_t result = subscribe(client, text, plr_read_u8(&frame->in),
-                                   property_or(&properties, PROPERTY_SUBSCRIPTION_ID, 0));
-        plr_write_u8(out, client->version == MQTT_5 ? result : lesser(result, REASON_UNSPECIFIED));
-    }
-    return client_send_when(client, packet_end(out, SUBACK, 0), client->session->durable);
+    struct subscription *subscription = subscription_find(client->session, text);
+    if (!subscription)
+        return REASON_NO_SUBSCRIPTION;
+    subscription_end(subscription);
+    return REASON_SUCCESS;
 }
 
-bool on_unsubscribe(struct client *client, struct frame *frame)
+static bool send_codes(struct client *client, enum packet_type type, uint16_t id)
+{
+    if (client->codes.failed)
+        return client_fail_memory(client);
+    plr_bytes codes = plr_writer_bytes(&client->codes);
+    plr_writer *out = packet_begin(&client->mqtt->packet);
+    plr_write_u16(out, id);
+    if (client->version == MQTT_5) {
+        plr_write_u8(out, 0); /* no properties */
+        plr_write_bytes(out, codes);
+    } else if (type == SUBACK) {
+        for (size_t i = 0; i < codes.len; i++)
+            plr_write_u8(out, lesser(codes.data[i], REASON_UNSPECIFIED));
+    }
+    plr_writer_free(&client->codes);
+    return client_send_when(client, packet_end(out, type, 0), client->session->durable);
+}
+
+/* Each wildcard may search every topic, so a long list is worked off over several turns. */
+bool on_filters(struct client *client, struct frame *frame)
 {
     uint16_t id;
     struct properties properties;
     if (!read_request(client, frame, &id, &properties))
         return false;
 
-    plr_writer *out = begin_reply(client, id);
-    while (frame->in.rest.len) {
-        struct subscription *subscription =
-            subscription_find(client->session, wire_read_binary(&frame->in));
-        if (client->version == MQTT_5)
-            plr_write_u8(out, subscription ? REASON_SUCCESS : REASON_NO_SUBSCRIPTION);
-        if (subscription)
-            subscription_end(subscription);
+    bool subscribes = frame->type == SUBSCRIBE;
+    uint32_t identifier = property_or(&properties, PROPERTY_SUBSCRIPTION_ID, 0);
+    for (size_t i = 0; frame->in.rest.len && !client->codes.failed; i++) {
+        plr_bytes text = wire_read_binary(&frame->in);
+        uint8_t options = subscribes ? plr_read_u8(&frame->in) : 0;
+        if (i < client->codes.len)
+            continue;
+        if (client->mqtt->nodes_searched > NODES_PER_TURN)
+            return client_postpone(client, 0);
+        plr_write_u8(&client->codes, subscribes ? subscribe(client, text, options, identifier)
+                                                : unsubscribe(client, text));
     }
-    return client_send_when(client, packet_end(out, UNSUBACK, 0), client->session->durable);
+    return send_codes(client, subscribes ? SUBACK : UNSUBACK, id);
 }

@@ -140,6 +140,7 @@ static plr_status list_topics(struct mqtt *mqtt, struct node *root)
 
 static plr_status walk_topics(const struct walk *walk, struct node *node, plr_bytes filter)
 {
+    walk->mqtt->nodes_searched++;
     plr_bytes rest = filter;
     plr_bytes level = filter.data ? level_take(&rest) : filter;
     bool takes_all = level_is(level, '#');

@@ -28,7 +28,7 @@ ROUNDS, PUBLISHES, NEW_TOPICS = 9, 50_000, 2_000
 def running() -> Iterator[tuple[Host, Wire]]:
     """A new host, and a client that has used it a little, so that first uses are not counted."""
     with tempfile.TemporaryDirectory() as folder:
-        host = Host(Path(folder), ["mqtt"]).start()
+        host = Host(Path(folder), ["mqtt"], {"mqtt.max_subscriptions": 1 << 30}).start()
         try:
             with connected(host.address("mqtt"), "first") as client:
                 client.publish("warm")

@@ -3,8 +3,8 @@
 import pytest
 from faulty_disk import FaultyHost
 from harness import wait_until
-from mqtt_clients import LASTING, dial_fixture  # noqa: F401
-from mqtt_wire import CONNACK, PUBACK, PUBCOMP, PUBLISH, PUBREC, PUBREL, SUBACK, Will
+from mqtt_clients import LASTING, backlogs, dial_fixture  # noqa: F401
+from mqtt_wire import CONNACK, DISCONNECT, PUBACK, PUBCOMP, PUBLISH, PUBREC, PUBREL, SUBACK, Will
 
 
 @pytest.fixture
@@ -77,3 +77,38 @@ def test_a_failing_disk_acknowledges_nothing_and_loses_nothing(host, dial, resta
     reader = dial("c", **LASTING)
     assert reader.payloads(1) == [b"second"]
     assert reader.is_quiet()
+
+
+@pytest.mark.parametrize("qos", [1, 2])
+def test_a_session_drains_the_backlog_that_filled_the_disk(host, dial, qos):
+    host.settings = {"host.disk_reserve": "4MiB"}
+    host.fault("capacity", 5 << 20)
+    host.restart()
+    reader, writer = dial("c", **LASTING), dial()
+    reader.subscribe("t", qos)
+    reader.disconnect()
+
+    stored = []
+    for size in (100_000, 1000, 10):
+        while True:
+            payload = (b"%d" % len(stored)).ljust(size)
+            writer.send(writer.publish_packet("t", payload, qos))
+            if writer.read()[0] == DISCONNECT:
+                break
+            stored.append(payload)
+        writer = dial()
+    host.wait_for_log("the disk is nearly full")
+
+    reader = dial("c", ReceiveMaximum=1, **LASTING)
+    assert reader.payloads(len(stored)) == stored
+    assert reader.is_quiet()
+    assert backlogs(host, "t") == [0]
+
+
+def test_a_refused_connect_leaves_no_will(host, dial):
+    host.call("sync")
+    host.fault("fail", "1 write *.log")
+    assert dial.open().connect(will=Will("will")) == 0x80
+    host.fault("fail", None)
+    wait_until(lambda: host.run("call", "sync", status=None).returncode == 0)
+    assert host.call("topic.list", namespace="public/default") == []

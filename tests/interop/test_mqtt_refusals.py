@@ -6,7 +6,18 @@ import socket
 import pytest
 from harness import wait_until
 from mqtt_clients import LASTING, dial_fixture  # noqa: F401
-from mqtt_wire import CONNACK, CONNECT, PUBACK, PUBLISH, PUBREC, SUBSCRIBE, Will, packet, text
+from mqtt_wire import (
+    CONNACK,
+    CONNECT,
+    PUBACK,
+    PUBLISH,
+    PUBREC,
+    SUBACK,
+    SUBSCRIBE,
+    Will,
+    packet,
+    text,
+)
 
 PLUGINS = ["mqtt"]
 SETTINGS = {
@@ -101,7 +112,7 @@ def test_refused_connects(dial):
 
 def test_names_past_the_limits_are_refused_and_the_client_stays(dial):
     client = dial()
-    for topic in ("x" * 5000, "é" * 1000, "/" * 200, "persistent://a", "persistent://no/such/t"):
+    for topic in ("x" * 3000, "é" * 1000, "/" * 200, "persistent://a", "persistent://no/such/t"):
         assert (client.publish(topic), client.subscribe(topic)) == (0x90, 0x8F), topic
     assert client.subscribe("/" * 199) == 1
     assert client.publish("/" * 199) == 0
@@ -180,3 +191,27 @@ def test_a_subscriber_that_never_reads_stalls_nobody_and_loses_nothing(host, dia
     buffered = re.search(r"^plerion_buffered_bytes (\d+)$", host.call("metrics"), re.MULTILINE)
     assert 0 < int(buffered[1]) < count * len(payload) / 20
     assert all(slow.take().payload == payload for _ in range(count))
+
+
+def test_persistent_sessions_are_limited_and_those_that_exist_can_return(host, dial):
+    host.settings = {"mqtt.max_sessions": 2}
+    host.restart()
+    for name in "ab":
+        dial(name, **LASTING).disconnect()
+    assert dial.open().connect("c", **LASTING) == 0x97
+    assert dial("a", **LASTING).present
+    dial("b").disconnect()
+    assert not dial("c", **LASTING).present
+    dial("passing").ping()
+
+
+def test_a_subscribe_that_searches_many_topics_lets_other_work_in(host, dial):
+    writer, client = dial(), dial()
+    writer.publish_all([(f"t{n}", b"x") for n in range(500)])
+    writer.publish("first", retain=True)
+    filters = ["first", *["+/none", "secret/x"] * 3000]
+    client.send(packet(SUBSCRIBE, b"\0\1\0" + b"".join(text(each) + b"\1" for each in filters), 2))
+    assert client.receive().topic == "first"
+    host.reload("mqtt")
+    assert client.expect(SUBACK) == b"\0\1\0\1" + b"\1\x80" * 3000
+    assert client.subscribe("next", 2) == 2

@@ -209,3 +209,13 @@ def test_an_expired_session_lets_go_of_its_backlog(host, dial):
     client.disconnect(SessionExpiryInterval=1)
     wait_until(lambda: backlogs(host, "t") == [])
     assert not dial("c", **LASTING).present
+
+
+def test_an_alias_never_makes_a_message_too_large(dial):
+    reader, writer = dial(MaximumPacketSize=100, TopicAliasMaximum=1), dial()
+    reader.subscribe("t")
+    largest = b"x" * 92
+    for payload in (largest, b"small", largest, largest + b"x", b"last"):
+        writer.publish("t", payload)
+    assert reader.payloads(3) == [largest, b"small", largest]
+    assert reader.take().payload == b"last"
