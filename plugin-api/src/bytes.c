@@ -8,6 +8,8 @@ enum { FIRST_CAPACITY = 64, VARINT_MAX = 10 };
 
 uint64_t plr_read_varint(plr_reader *in)
 {
+    if (in->rest.len && in->rest.data[0] < 0x80)
+        return plr_read_u8(in);
     uint64_t value = 0;
     for (unsigned shift = 0; shift < 64; shift += 7) {
         uint8_t byte = plr_read_u8(in);
@@ -50,6 +52,10 @@ bool plr_writer_grow(plr_writer *out, size_t extra)
 
 void plr_write_varint(plr_writer *out, uint64_t value)
 {
+    if (value < 0x80) {
+        plr_write_u8(out, (uint8_t)value);
+        return;
+    }
     uint8_t bytes[VARINT_MAX];
     size_t len = 0;
     for (; value >= 0x80; value >>= 7)

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+enum { ONE_BYTE_END = 0x80 }; /* varints below it take one byte */
+
 static plr_bytes member_bytes(const plr_field *field, const void *member)
 {
     switch (field->kind) {
@@ -15,12 +17,40 @@ static plr_bytes member_bytes(const plr_field *field, const void *member)
     }
 }
 
+/* Nearly every field has a number and a length of one byte each. */
+static void write_field(plr_writer *out, uint32_t number, plr_bytes bytes)
+{
+    if (number >= ONE_BYTE_END || bytes.len + 1 >= ONE_BYTE_END || !bytes.data) {
+        plr_write_varint(out, number);
+        plr_write_blob(out, bytes);
+        return;
+    }
+    uint8_t *space = plr_write_space(out, 2 + bytes.len);
+    if (!space)
+        return;
+    space[0] = (uint8_t)number;
+    space[1] = (uint8_t)(bytes.len + 1);
+    memcpy(space + 2, bytes.data, bytes.len);
+}
+
+/* False after the last, and on failure. */
+static bool read_field(plr_reader *in, uint64_t *number, plr_bytes *bytes)
+{
+    const uint8_t *head = in->rest.data;
+    if (in->rest.len >= 2 && head[0] && head[1] && (head[0] | head[1]) < ONE_BYTE_END) {
+        plr_read_bytes(in, 2);
+        *number = head[0];
+        *bytes = plr_read_bytes(in, head[1] - 1u);
+    } else if ((*number = plr_read_varint(in))) {
+        *bytes = plr_read_blob(in);
+    }
+    return *number && !in->failed;
+}
+
 void plr_struct_save(plr_writer *out, const plr_field *fields, const void *object)
 {
-    for (const plr_field *field = fields; field->number; field++) {
-        plr_write_varint(out, field->number);
-        plr_write_blob(out, member_bytes(field, (const char *)object + field->offset));
-    }
+    for (const plr_field *field = fields; field->number; field++)
+        write_field(out, field->number, member_bytes(field, (const char *)object + field->offset));
     plr_write_varint(out, 0);
 }
 
@@ -53,13 +83,16 @@ static plr_status restore_member(const plr_field *field, void *member, plr_bytes
 plr_status plr_struct_restore(plr_reader *in, const plr_field *fields, void *object,
                               plr_error *error)
 {
-    for (uint64_t number; (number = plr_read_varint(in));) {
-        plr_bytes saved = plr_read_blob(in);
-        const plr_field *field = fields;
+    const plr_field *next = fields; /* most often, they were saved in this order */
+    uint64_t number;
+    for (plr_bytes saved; read_field(in, &number, &saved);) {
+        const plr_field *field = next->number == number ? next : fields;
         while (field->number && field->number != number)
             field++;
-        if (field->number && !in->failed)
+        if (field->number) {
             PLR_TRY(restore_member(field, (char *)object + field->offset, saved, error));
+            next = field + 1;
+        }
     }
     return in->failed ? plr_fail(error, PLR_E_INVALID, "the saved state is cut short") : PLR_OK;
 }

@@ -71,7 +71,18 @@ static void unstall(struct feed *feed)
     feed->prev_stalled = NULL;
 }
 
-void feed_free(struct feed *feed)
+static void release(struct feed *feed)
+{
+    free(feed->subscriptions);
+    free(feed);
+}
+
+void feeds_free(struct mqtt *mqtt)
+{
+    HASH_RELEASE(mqtt->feeds, release);
+}
+
+static void feed_free(struct feed *feed)
 {
     struct session *session = feed->session;
     if (session->batch.feed == feed)
@@ -81,8 +92,7 @@ void feed_free(struct feed *feed)
         feed->subscriptions[i]->feed_count--;
     DL_DELETE(session->feeds, feed);
     HASH_DELETE(hh, session->mqtt->feeds, feed);
-    free(feed->subscriptions);
-    free(feed);
+    release(feed);
 }
 
 void feed_close(struct feed *feed)

@@ -66,8 +66,8 @@ plr_bytes feed_subscription_name(const struct subscription *subscription);
 
 void feed_close(struct feed *feed);
 
-/* Frees its memory, calling no service. */
-void feed_free(struct feed *feed);
+/* Frees them all, when the plugin is destroyed. */
+void feeds_free(struct mqtt *mqtt);
 
 /* Queues it for room. One that has not had its turn keeps its place at the front. */
 void feed_stall(struct feed *feed);

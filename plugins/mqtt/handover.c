@@ -59,21 +59,10 @@ static const plr_field batch_fields[] = {
     PLR_FIELDS_END,
 };
 
-static void save_listener(plr_writer *out, const struct listener *listener)
-{
-    plr_write_u8(out, ITEM_LISTENER);
-    listener_save(out, listener);
-    const struct client *client;
-    DL_FOREACH (listener->clients, client) {
-        plr_write_u8(out, ITEM_CLIENT);
-        client_save(out, client);
-    }
-}
-
 static void save_session(plr_writer *out, const struct session *session)
 {
     plr_write_u8(out, ITEM_SESSION);
-    plr_write_blob(out, plr_writer_bytes(&session->name));
+    plr_write_blob(out, session->name);
     plr_write_u64(out, session->token);
     plr_write_u64(out, session->client ? session->client->conn.id : 0);
     plr_struct_save(out, session_fields, session);
@@ -98,6 +87,20 @@ static void save_session(plr_writer *out, const struct session *session)
     }
 }
 
+/* With each session next to its client, the two are restored side by side in memory. */
+static void save_listener(plr_writer *out, const struct listener *listener)
+{
+    plr_write_u8(out, ITEM_LISTENER);
+    listener_save(out, listener);
+    const struct client *client;
+    DL_FOREACH (listener->clients, client) {
+        plr_write_u8(out, ITEM_CLIENT);
+        client_save(out, client);
+        if (client->session)
+            save_session(out, client->session);
+    }
+}
+
 plr_status handover_save(void *state, plr_writer *out)
 {
     const struct mqtt *mqtt = state;
@@ -107,7 +110,8 @@ plr_status handover_save(void *state, plr_writer *out)
         if (listener->clients)
             save_listener(out, listener);
     for (const struct session *session = mqtt->sessions; session; session = session->hh.next)
-        save_session(out, session);
+        if (!session->client)
+            save_session(out, session);
     return PLR_OK;
 }
 
@@ -145,7 +149,7 @@ static plr_status restore_session(struct mqtt *mqtt, plr_reader *in, struct sess
 static plr_status restore_subscription(struct session *session, plr_reader *in)
 {
     struct subscription *subscription;
-    PLR_TRY(subscription_get(session, plr_read_blob(in), &subscription));
+    PLR_TRY(subscription_new(session, plr_read_blob(in), &subscription));
     if (plr_read_u8(in))
         retained_request(subscription);
     return plr_struct_restore(in, subscription_fields, subscription, session->mqtt->host->error);

@@ -19,6 +19,17 @@
 /* After HASH_ADD: whether the item went in. */
 #define HASH_ADDED(item) ((item)->hh.tbl != NULL)
 
+/* Empties a table and passes each item to `release`, for far less than deleting them in turn. */
+#define HASH_RELEASE(head, release)                                                                \
+    do {                                                                                           \
+        __typeof__(head) item = (head);                                                            \
+        HASH_CLEAR(hh, head);                                                                      \
+        for (void *next; item; item = next) {                                                      \
+            next = item->hh.next;                                                                  \
+            release(item);                                                                         \
+        }                                                                                          \
+    } while (0)
+
 enum timer_kind { TIMER_CLIENT, TIMER_WILL, TIMER_EXPIRY };
 
 struct counters {

@@ -91,8 +91,7 @@ void outbox_remove(struct outbox *outbox, struct parcel *parcel)
 
 void outbox_free(struct outbox *outbox)
 {
-    while (outbox->parcels)
-        outbox_remove(outbox, outbox->parcels);
+    HASH_RELEASE(outbox->parcels, free);
 }
 
 struct parcel *outbox_take_unsent(struct outbox *outbox)

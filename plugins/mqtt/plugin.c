@@ -21,8 +21,9 @@ static plr_status init(plr_host *host, void **state)
 static void destroy(void *state)
 {
     struct mqtt *mqtt = state;
-    while (mqtt->sessions)
-        session_free(mqtt->sessions);
+    feeds_free(mqtt);
+    subscriptions_free(mqtt);
+    sessions_free(mqtt);
     struct listener *listener;
     LL_FOREACH (mqtt->listeners, listener)
         while (listener->clients)

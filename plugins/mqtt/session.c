@@ -17,19 +17,15 @@ struct session *session_find(struct mqtt *mqtt, plr_bytes name)
     return session;
 }
 
-static plr_status take_name(struct session *session, plr_bytes name)
+static plr_status enlist(struct session *session)
 {
     struct mqtt *mqtt = session->mqtt;
-    plr_write_bytes(&session->name, name);
-    if (session->name.failed)
-        return plr_fail_memory(mqtt->host->error);
-
-    plr_reader in = plr_reader_of(plr_writer_bytes(&session->name));
+    plr_reader in = plr_reader_of(session->name);
     session->space = plr_read_blob(&in);
     plr_read_blob(&in);
     session->client_id = plr_read_blob(&in);
-    if (in.failed || !session->space.len || session_find(mqtt, name))
-        return plr_fail(mqtt->host->error, PLR_E_INVALID, "a session's name is malformed or taken");
+    if (in.failed || !session->space.len)
+        return plr_fail(mqtt->host->error, PLR_E_INVALID, "a session's name is malformed");
 
     HASH_ADD_KEYPTR(hh, mqtt->sessions, session->name.data, session->name.len, session);
     return HASH_ADDED(session) ? PLR_OK : plr_fail_memory(mqtt->host->error);
@@ -37,33 +33,41 @@ static plr_status take_name(struct session *session, plr_bytes name)
 
 plr_status session_new(struct mqtt *mqtt, plr_bytes name, uint64_t token, struct session **made)
 {
-    struct session *session = malloc(sizeof *session);
+    struct session *session = malloc(sizeof *session + name.len);
     if (!session)
         return plr_fail_memory(mqtt->host->error);
-    *session = (struct session){.mqtt = mqtt, .token = token};
+    *session = (struct session){
+        .mqtt = mqtt, .name = plr_bytes_at(session->text, name.len), .token = token};
+    if (name.len)
+        memcpy(session->text, name.data, name.len);
 
-    plr_status status = take_name(session, name);
-    if (status != PLR_OK) {
-        plr_writer_free(&session->name);
+    plr_status status = enlist(session);
+    if (status == PLR_OK)
+        *made = session;
+    else
         free(session);
-        return status;
-    }
-    *made = session;
-    return PLR_OK;
+    return status;
+}
+
+static void release(struct session *session)
+{
+    batch_drop(&session->batch);
+    outbox_free(&session->outbox);
+    will_drop(&session->will);
+    free(session);
+}
+
+void sessions_free(struct mqtt *mqtt)
+{
+    HASH_RELEASE(mqtt->sessions, release);
 }
 
 void session_free(struct session *session)
 {
-    while (session->feeds)
-        feed_free(session->feeds);
     while (session->subscriptions)
         subscription_free(session->subscriptions);
-    batch_drop(&session->batch);
-    outbox_free(&session->outbox);
-    will_drop(&session->will);
     HASH_DELETE(hh, session->mqtt->sessions, session);
-    plr_writer_free(&session->name);
-    free(session);
+    release(session);
 }
 
 static void stop_timer(struct session *session)

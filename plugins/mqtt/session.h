@@ -32,7 +32,7 @@ struct session {
 
     /* Three blobs: its listener's space, its role and its client id. With the role in it, nobody
      * can take over or resume what another role began. */
-    plr_writer name;
+    plr_bytes name;             /* in `text` */
     plr_bytes space, client_id; /* in `name` */
     uint64_t token;             /* random; stands for it in keys, messages and host subscriptions */
 
@@ -51,16 +51,21 @@ struct session {
     struct feed *stalled; /* those that had an entry for which there was no room */
     struct batch batch;
     struct outbox outbox;
+    uint8_t text[];
 };
 
 void session_write_name(plr_writer *out, plr_bytes space, plr_bytes role, plr_bytes client_id);
 struct session *session_find(struct mqtt *mqtt, plr_bytes name);
 
-/* Makes an offline session, in memory alone. PLR_E_INVALID if `name` is malformed or taken. */
+/* Makes an offline session, in memory alone, under a name that no other has. PLR_E_INVALID if that
+ * is malformed. */
 plr_status session_new(struct mqtt *mqtt, plr_bytes name, uint64_t token, struct session **made);
 
-/* Frees its memory, calling no service. */
+/* Frees an offline session's memory, calling no service. */
 void session_free(struct session *session);
+
+/* Frees them all, when the plugin is destroyed. */
+void sessions_free(struct mqtt *mqtt);
 
 /* Puts an offline session online. Even on failure it is attached. */
 plr_status session_attach(struct session *session, struct client *client);

@@ -103,7 +103,7 @@ static plr_status put_session(struct session *session, const plr_writer *value)
 {
     plr_writer *key = scratch(&session->mqtt->key);
     plr_write_u8(key, KIND_SESSION);
-    plr_write_bytes(key, plr_writer_bytes(&session->name));
+    plr_write_bytes(key, session->name);
     return put(session, KIND_SESSION, value);
 }
 
@@ -197,7 +197,7 @@ plr_status stored_each_received(struct session *session, bool (*visit)(void *con
 static plr_status load_subscription(const struct scan *scan, plr_bytes key, plr_bytes value)
 {
     struct subscription *subscription;
-    PLR_TRY(subscription_get(scan->session, bytes_after(key, KEY_PREFIX_LEN), &subscription));
+    PLR_TRY(subscription_new(scan->session, bytes_after(key, KEY_PREFIX_LEN), &subscription));
     plr_reader in = plr_reader_of(value);
     uint8_t version = plr_read_u8(&in);
     subscription->options = plr_read_u8(&in);

@@ -66,12 +66,12 @@ static uint8_t subscribe(struct client *client, plr_bytes text, uint8_t options,
         return REASON_BAD_FILTER;
     if (listener_denies(client->listener, filter.address.topic))
         return REASON_UNSPECIFIED;
-    bool is_new = !subscription_find(session, text);
+    struct subscription *subscription = subscription_find(session, text);
+    bool is_new = !subscription;
     if (is_new && session->subscription_count >= client->listener->max_subscriptions)
         return REASON_QUOTA;
 
-    struct subscription *subscription;
-    plr_status status = subscription_get(session, text, &subscription);
+    plr_status status = is_new ? subscription_new(session, text, &subscription) : PLR_OK;
     if (status != PLR_OK)
         return refusal_for(status);
     /* What is not stored cannot be sent again, so no more than QoS 0 is promised of it. */

@@ -91,12 +91,9 @@ static plr_status enlist(struct subscription *subscription, plr_bytes text)
     return PLR_OK;
 }
 
-plr_status subscription_get(struct session *session, plr_bytes text, struct subscription **found)
+plr_status subscription_new(struct session *session, plr_bytes text, struct subscription **made)
 {
     plr_error *error = session->mqtt->host->error;
-    *found = subscription_find(session, text);
-    if (*found)
-        return PLR_OK;
     if (!text.len)
         return plr_fail(error, PLR_E_INVALID, "a filter is empty");
 
@@ -107,10 +104,21 @@ plr_status subscription_get(struct session *session, plr_bytes text, struct subs
     subscription->session = session;
     plr_status status = enlist(subscription, text);
     if (status == PLR_OK)
-        *found = subscription;
+        *made = subscription;
     else
         free(subscription);
     return status;
+}
+
+static void release(struct subscription *subscription)
+{
+    plr_writer_free(&subscription->replay);
+    free(subscription);
+}
+
+void subscriptions_free(struct mqtt *mqtt)
+{
+    HASH_RELEASE(mqtt->subscriptions, release);
 }
 
 void subscription_free(struct subscription *subscription)
@@ -125,7 +133,7 @@ void subscription_free(struct subscription *subscription)
     DL_DELETE2(subscription->node->subscriptions, subscription, prev_at_node, next_at_node);
     tree_prune(session->mqtt, subscription->node);
     HASH_DELETE(hh, session->mqtt->subscriptions, subscription);
-    free(subscription);
+    release(subscription);
 }
 
 static plr_status visit_parts(void *context, plr_topic topic)

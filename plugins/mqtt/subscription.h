@@ -55,11 +55,14 @@ plr_status filter_parse(const struct session *session, plr_bytes text, struct fi
 
 struct subscription *subscription_find(const struct session *session, plr_bytes text);
 
-/* Finds or makes one, in memory alone and with no feeds. */
-plr_status subscription_get(struct session *session, plr_bytes text, struct subscription **found);
+/* Makes one that the session does not have yet, in memory alone and with no feeds. */
+plr_status subscription_new(struct session *session, plr_bytes text, struct subscription **made);
 
 /* Frees the memory of one that no feed refers to, calling no service. */
 void subscription_free(struct subscription *subscription);
+
+/* Frees them all, when the plugin is destroyed. */
+void subscriptions_free(struct mqtt *mqtt);
 
 /* Stores one that its client has just made or changed, and opens its feeds. PLR_E_DENIED if the
  * client may read nothing that it matches. End it after any failure. */

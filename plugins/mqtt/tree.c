@@ -1,3 +1,7 @@
+/* Most lookups here miss, and a filter of 2^20 bits spares them the walk along a chain. It changes
+ * the layout of a table, so no other file may look into that of the nodes. */
+#define HASH_BLOOM 20
+
 #include "tree.h"
 
 struct walk {
@@ -85,12 +89,7 @@ void tree_prune(struct mqtt *mqtt, struct node *node)
 
 void tree_free(struct mqtt *mqtt)
 {
-    struct node *node = mqtt->nodes;
-    HASH_CLEAR(hh, mqtt->nodes);
-    for (struct node *next; node; node = next) {
-        next = node->hh.next;
-        free(node);
-    }
+    HASH_RELEASE(mqtt->nodes, free);
 }
 
 plr_status tree_add_topic(struct mqtt *mqtt, const struct address *address, plr_topic topic)
