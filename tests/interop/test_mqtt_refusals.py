@@ -112,7 +112,7 @@ def test_refused_connects(dial):
 
 def test_names_past_the_limits_are_refused_and_the_client_stays(dial):
     client = dial()
-    for topic in ("x" * 3000, "é" * 1000, "/" * 200, "persistent://a", "persistent://no/such/t"):
+    for topic in ("x" * 4096, "é" * 1000, "/" * 200, "persistent://a", "persistent://no/such/t"):
         assert (client.publish(topic), client.subscribe(topic)) == (0x90, 0x8F), topic
     assert client.subscribe("/" * 199) == 1
     assert client.publish("/" * 199) == 0
