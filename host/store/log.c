@@ -1,6 +1,7 @@
 #include "store/log.h"
 
 #include <fcntl.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define DRAFT_FILE "segment.new"
@@ -8,8 +9,9 @@
 enum {
     SPILL_LEN = 256 << 10,
     KEPT_BUFFER_LEN = 4 * SPILL_LEN,
-    SMALL_FRAME_LEN = 16 << 10,
+    SMALL_FRAME_LEN = 96 << 10,
     ZERO_AHEAD_LEN = 256 << 10,
+    ZERO_AHEAD_FRAMES = 16,
 };
 
 static plr_status fail(const struct log *log, const char *verb, plr_error *error)
@@ -166,15 +168,21 @@ plr_status log_spill(struct log *log, plr_error *error)
  * That is worth writing them twice only where frames are small. */
 static void zero_ahead(struct log *log, uint64_t frame_end)
 {
-    static const uint8_t zeros[SMALL_FRAME_LEN];
+    static const uint8_t zeros[64 << 10];
     if (frame_end <= log->zeroed)
         return;
     log->zeroed = frame_end;
-    if (frame_end - log->end > SMALL_FRAME_LEN)
+    uint64_t len = frame_end - log->end;
+    if (len > SMALL_FRAME_LEN)
         return;
-    while (log->zeroed < frame_end + ZERO_AHEAD_LEN && log->zeroed < log->segment_size &&
-           file_write(log->fd, plr_bytes_at(zeros, sizeof zeros), log->zeroed))
-        log->zeroed += sizeof zeros;
+    uint64_t goal = frame_end + ZERO_AHEAD_LEN + ZERO_AHEAD_FRAMES * len;
+    goal = MIN(goal, log->segment_size);
+    while (log->zeroed < goal) {
+        size_t step = MIN(goal - log->zeroed, sizeof zeros);
+        if (!file_write(log->fd, plr_bytes_at(zeros, step), log->zeroed))
+            return;
+        log->zeroed += step;
+    }
 }
 
 plr_status log_commit(struct log *log, plr_error *error)
