@@ -374,6 +374,13 @@ static void rest(struct subscription *subscription, const plr_error *failure)
         agenda_add_at_tick(broker_of(subscription), &subscription->chore);
 }
 
+/* Converting a page from the store can take many milliseconds, and it will keep until the next
+ * turn. Recent entries might not. */
+static bool slice_is_over(const struct run *run)
+{
+    return run->subscription->feed.page && clock_now(topic_broker(run->topic)->clock) != run->now;
+}
+
 void dispatch_run(struct subscription *subscription)
 {
     struct topic *topic = subscription->topic;
@@ -390,7 +397,7 @@ void dispatch_run(struct subscription *subscription)
 
     size_t left = topic->persistent ? STEPS_PER_TURN : SIZE_MAX;
     while (left && step(&run))
-        left--;
+        left = slice_is_over(&run) ? 0 : left - 1;
     if (run.wanted.data)
         plr_writer_free(&run.wanted);
     if (left)
