@@ -182,9 +182,9 @@ static void a_quiet_store_gives_back_its_newest_segment_too(void **state)
 {
     struct rig *rig = *state;
     rig_start(rig, SETTINGS(EAGER));
-    rig_append(rig, 1, 0, 100, 20 * KIB);
+    rig_append(rig, 1, 0, 100, 100 * KIB); /* too large to have zeros written ahead */
     WRITE(rig, rig_trim(1, 99));
-    AWAIT(rig_log_size(rig) < 21 * KIB);
+    AWAIT(rig_log_size(rig) < 101 * KIB);
     assert_string_equal(rig_ids(rig, 1, 0), "99");
 }
 
