@@ -94,10 +94,13 @@ static void end_run(struct client *client, struct call *call, plr_status status)
     call_release(call);
 }
 
+/* A call with the plugin's own rights has its connection only in its tag, and may outlive it. */
 static void on_result(void *state, const plr_admin_result *result)
 {
     plr_host *host = ((struct admin *)state)->host;
-    struct client *client = host->data(host, result->client.id);
+    struct client *client = host->data(host, result->client.id ? result->client.id : result->tag);
+    if (!client)
+        return;
     call_note_answer(&client->answers, result);
     struct call call = call_for(host, client);
     end_run(client, &call,

@@ -77,13 +77,23 @@ static bool find_answer(const struct call *call, const char *operation, plr_stat
 }
 
 /* Takes over `arguments`. */
-static plr_status start_operation(struct call *call, const char *operation, json_t *arguments)
+static plr_status start_operation(struct call *call, plr_conn caller, const char *operation,
+                                  json_t *arguments)
 {
-    object_extend(&arguments, json_incref(call->subject));
-    PLR_TRY(admin_call(call->host, call->conn, operation, arguments, 0));
+    PLR_TRY(admin_call(call->host, caller, operation, arguments, call->conn.id));
     call->asked = operation;
     call->waiting = true;
     return PLR_E_AGAIN;
+}
+
+static plr_status take_answer(struct call *call, plr_status status, plr_bytes text, json_t **result)
+{
+    if (status != PLR_OK)
+        return plr_fail(call->host->error, status, "%.*s", PLR_PRINT(text));
+    if (!result)
+        return PLR_OK;
+    *result = admin_answer(text);
+    return call_keep(call, *result);
 }
 
 plr_status call_ask(struct call *call, const char *operation, json_t **result, const char *format,
@@ -91,19 +101,24 @@ plr_status call_ask(struct call *call, const char *operation, json_t **result, c
 {
     plr_status status;
     plr_bytes text;
-    if (!find_answer(call, operation, &status, &text)) {
-        va_list values;
-        va_start(values, format);
-        json_t *arguments = format ? json_vpack_ex(NULL, 0, format, values) : json_object();
-        va_end(values);
-        return start_operation(call, operation, arguments);
-    }
-    if (status != PLR_OK)
-        return plr_fail(call->host->error, status, "%.*s", PLR_PRINT(text));
-    if (!result)
-        return PLR_OK;
-    *result = admin_answer(text);
-    return call_keep(call, *result);
+    if (find_answer(call, operation, &status, &text))
+        return take_answer(call, status, text, result);
+    va_list values;
+    va_start(values, format);
+    json_t *arguments = format ? json_vpack_ex(NULL, 0, format, values) : json_object();
+    va_end(values);
+    object_extend(&arguments, json_incref(call->subject));
+    return start_operation(call, call->conn, operation, arguments);
+}
+
+plr_status call_consult_namespace(struct call *call, plr_bytes ns, json_t **shown)
+{
+    static const char operation[] = "namespace.show";
+    plr_status status;
+    plr_bytes text;
+    if (find_answer(call, operation, &status, &text))
+        return take_answer(call, status, text, shown);
+    return start_operation(call, PLR_SELF, operation, json_pack("{so}", "namespace", text_of(ns)));
 }
 
 /* The response */

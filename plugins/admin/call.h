@@ -57,6 +57,10 @@ plr_status call_keep(struct call *call, json_t *value);
 plr_status call_ask(struct call *call, const char *operation, json_t **result, const char *format,
                     ...);
 
+/* The same for "namespace.show", with the plugin's own rights. It is for deciding on an answer, and
+ * not to be passed on. */
+plr_status call_consult_namespace(struct call *call, plr_bytes ns, json_t **shown);
+
 /* Record an operation that a run has started, and later how it went. */
 void call_note_operation(plr_writer *answers, const char *operation);
 void call_note_answer(plr_writer *answers, const plr_admin_result *result);

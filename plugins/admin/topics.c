@@ -95,12 +95,27 @@ static plr_status create_if_partitioned(struct call *call)
                               PLR_OPEN_CREATE | PLR_OPEN_PARTITIONED, &topic);
 }
 
+/* A missing topic counts as unpartitioned only if its first use would create it. */
+static plr_status show_missing(struct call *call)
+{
+    plr_host *host = call->host;
+    plr_error missing = *host->error;
+    plr_topic_name name;
+    json_t *ns;
+    PLR_TRY(host->names->parse_topic(name_of(call), &name, host->error));
+    PLR_TRY(call_consult_namespace(call, name.ns.text, &ns));
+    if (!flag_at(json_object_get(ns, "policies_in_force"), "auto_create") &&
+        !host->system_topics->match(host, &name, NULL))
+        return call_refuse(call, 404, "%s", missing.reason);
+    return call_reply(call, json_pack("{si}", "partitions", 0));
+}
+
 static plr_status show_partitions(struct call *call)
 {
     plr_status status =
         call_flag(call, "checkAllowAutoCreation") ? create_if_partitioned(call) : PLR_OK;
     if (status == PLR_E_NOT_FOUND)
-        return call_reply(call, json_pack("{si}", "partitions", 0));
+        return show_missing(call);
     PLR_TRY(status);
     json_t *topic;
     PLR_TRY(subject_show(call, &topic));

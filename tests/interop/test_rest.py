@@ -183,7 +183,7 @@ def test_json_that_would_swell_in_memory_is_refused(rest):
     rest("POST", f"{SCHEMA}/schema", {"type": "AVRO", "schema": text})
 
 
-def test_a_lookup_of_partitions_follows_the_auto_creation_policy(rest):
+def test_a_lookup_of_partitions_follows_the_auto_creation_policy(host, rest):
     def partitions(topic):
         return f"{TOPICS}/{topic}/partitions?checkAllowAutoCreation=true"
 
@@ -193,8 +193,13 @@ def test_a_lookup_of_partitions_follows_the_auto_creation_policy(rest):
     rest("POST", f"{NS}/autoTopicCreation", auto)
     assert rest("GET", partitions("b")) == {"partitions": 3}
     rest("POST", f"{NS}/autoTopicCreation", {"allowAutoTopicCreation": False})
-    assert rest("GET", partitions("c")) == {"partitions": 0}
+    assert "auto-creation is off" in rest.refused(404, "GET", partitions("c"))
     rest.refused(404, "GET", f"{TOPICS}/c/partitions")
+    host.run("system-topic", "add", "__audit", "--clients", "read-write")
+    assert rest("GET", partitions("__audit")) == {"partitions": 0}
+    rest("PUT", f"{TOPICS}/c")
+    assert rest("GET", partitions("c")) == {"partitions": 0}
+    assert "public/none" in rest.refused(404, "GET", partitions("c").replace("default", "none"))
 
 
 def test_topics_are_decoded_once_and_subscriptions_twice(host, rest):

@@ -114,6 +114,12 @@ def test_another_tenants_admin_learns_nothing(host, as_role):
     outsider.refused(403, "GET", "persistent/acme/shop/new/partitions?checkAllowAutoCreation=true")
 
 
+def test_a_producer_may_look_up_a_topic_that_it_would_create(host, as_role):
+    host.call("namespace.update", namespace="acme/shop", grants={"writer": ["produce"]})
+    path = "persistent/acme/shop/new/partitions?checkAllowAutoCreation=true"
+    assert as_role("writer")("GET", path) == {"partitions": 0}
+
+
 @pytest.mark.parametrize("role", ["writer", "reader"])
 def test_a_grant_opens_only_its_own_routes(host, as_role, role):
     allowed, every = admitted(host, as_role(role))
