@@ -69,10 +69,15 @@ static bool is_oversized(plr_bytes packet)
     return packet.data && !packet.len;
 }
 
+static bool is_stored(const struct session *session, const struct parcel *parcel)
+{
+    return session->durable && parcel->awaits != PUBACK;
+}
+
 /* Sends a parcel's PUBLISH or PUBREL, once any step of QoS 2 that it reports is durable. */
 static bool send_step(struct session *session, const struct parcel *parcel, plr_bytes packet)
 {
-    bool durably = session->durable && parcel->awaits != PUBACK;
+    bool durably = is_stored(session, parcel);
     plr_status status = durably ? stored_put_parcel(session, parcel) : PLR_OK;
     if (status != PLR_OK)
         return client_fail_with(session->client, status);
@@ -100,9 +105,19 @@ static void send_parcel(struct session *session, const struct message *message, 
         client_fail_memory(session->client);
         return;
     }
+
+    bool durably = is_stored(session, parcel);
+    plr_status status = durably ? stored_put_parcel(session, parcel) : PLR_OK;
+    if (status != PLR_OK) {
+        /* A record stays with the host. Of a retained message there is only this parcel. */
+        if (origin->consumer.id)
+            outbox_remove(&session->outbox, parcel);
+        client_fail_with(session->client, status);
+        return;
+    }
     if (!kept_by_host)
         origin_settle(mqtt, origin);
-    send_step(session, parcel, packet);
+    client_send_when(session->client, packet, durably);
 }
 
 /* `feed` is NULL for a retained message. */
@@ -273,7 +288,7 @@ static void finish(struct session *session, struct parcel *parcel)
 {
     if (parcel->awaits != PUBCOMP)
         origin_settle(session->mqtt, &parcel->origin);
-    if (session->durable && parcel->awaits != PUBACK)
+    if (is_stored(session, parcel))
         stored_delete_parcel(session, parcel);
     outbox_remove(&session->outbox, parcel);
 }

@@ -26,6 +26,8 @@ static const plr_field mqtt_fields[] = {
     PLR_FIELD(2, struct mqtt, counters.received),
     PLR_FIELD(3, struct mqtt, counters.sent),
     PLR_FIELD(4, struct mqtt, counters.oversized),
+    PLR_FIELD(5, struct mqtt, rescuer),
+    PLR_FIELD(6, struct mqtt, rescue_timer),
     PLR_FIELDS_END,
 };
 

@@ -15,6 +15,7 @@ if get_option('mqtt').allowed()
         'packets.c',
         'plugin.c',
         'publish.c',
+        'rescue.c',
         'retained.c',
         'session.c',
         'stored.c',

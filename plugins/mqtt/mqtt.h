@@ -30,7 +30,7 @@
         }                                                                                          \
     } while (0)
 
-enum timer_kind { TIMER_CLIENT, TIMER_WILL, TIMER_EXPIRY };
+enum timer_kind { TIMER_CLIENT, TIMER_WILL, TIMER_EXPIRY, TIMER_RESCUE };
 
 struct counters {
     uint64_t received, sent, oversized;
@@ -44,6 +44,8 @@ struct mqtt {
     struct node *nodes;
     struct feed *feeds;
     plr_producer producer; /* for wills, whose clients have gone */
+    plr_producer rescuer;  /* see rescue.h */
+    plr_timer rescue_timer;
     struct counters counters;
     size_t nodes_searched; /* for topics, since a client's input was last offered */
 

@@ -3,6 +3,7 @@
 #include "feed.h"
 #include "handover.h"
 #include "packets.h"
+#include "rescue.h"
 
 static plr_status init(plr_host *host, void **state)
 {
@@ -48,6 +49,7 @@ static void start(void *state, bool restored)
 static void stop(void *state)
 {
     struct mqtt *mqtt = state;
+    rescue_all(mqtt);
     struct session *session, *next;
     HASH_ITER (hh, mqtt->sessions, session, next) {
         if (session->client) {
@@ -57,28 +59,31 @@ static void stop(void *state)
     }
 }
 
-/* Only the producer of wills has no client. */
 static void on_appended(void *state, plr_producer producer, void *client,
                         const plr_append_result *result)
 {
-    (void)producer;
-    if (!client) {
-        will_on_failure(state, result->reason);
-        return;
+    struct mqtt *mqtt = state;
+    if (client) {
+        client_on_appended(client, result);
+        delivery_pump(client);
+    } else if (producer.id == mqtt->rescuer.id) {
+        rescue_on_failure(mqtt);
+    } else {
+        will_on_failure(mqtt, result->reason);
     }
-    client_on_appended(client, result);
-    delivery_pump(client);
 }
 
 static void on_timer(void *state, plr_timer timer, void *data, uint64_t kind)
 {
-    (void)state, (void)timer;
-    if (kind != TIMER_CLIENT) {
+    (void)timer;
+    if (kind == TIMER_CLIENT) {
+        client_on_timer(data);
+        delivery_pump(data);
+    } else if (kind == TIMER_RESCUE) {
+        rescue_on_timer(state);
+    } else {
         session_on_timer(data, kind);
-        return;
     }
-    client_on_timer(data);
-    delivery_pump(data);
 }
 
 static void on_metrics(void *state, plr_metric_visitor report, void *context)

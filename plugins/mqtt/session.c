@@ -1,6 +1,7 @@
 #include "session.h"
 
 #include "feed.h"
+#include "rescue.h"
 #include "stored.h"
 
 void session_write_name(plr_writer *out, plr_bytes space, plr_bytes role, plr_bytes client_id)
@@ -121,6 +122,7 @@ void session_detach(struct session *session)
         (!client->accepted || will_check(client, &session->will) != PLR_OK))
         will_drop(&session->will);
     part_from_client(session);
+    rescue_session(session);
     session_schedule(session);
 }
 

@@ -162,6 +162,17 @@ plr_status stored_put_parcel(struct session *session, const struct parcel *parce
     return put(session, KIND_PARCEL, &session->mqtt->value);
 }
 
+bool stored_has_parcel(struct session *session, const struct parcel *parcel)
+{
+    plr_host *host = session->mqtt->host;
+    plr_writer *key = begin_key(session, KIND_PARCEL);
+    plr_write_u64(key, parcel->serial);
+    plr_topic map;
+    plr_bytes value;
+    return !key->failed && open_map(session, KIND_PARCEL, false, &map) == PLR_OK &&
+           host->keyed->get(host, map, written(key), &value) == PLR_OK && value.data;
+}
+
 void stored_delete_parcel(struct session *session, const struct parcel *parcel)
 {
     plr_write_u64(begin_key(session, KIND_PARCEL), parcel->serial);

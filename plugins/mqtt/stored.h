@@ -20,6 +20,7 @@ plr_status stored_put_subscription(const struct subscription *subscription);
 void stored_delete_subscription(const struct subscription *subscription);
 
 plr_status stored_put_parcel(struct session *session, const struct parcel *parcel);
+bool stored_has_parcel(struct session *session, const struct parcel *parcel);
 void stored_delete_parcel(struct session *session, const struct parcel *parcel);
 
 /* Prepares the change that marks an incoming QoS 2 packet id as in use, or as free. */

@@ -79,6 +79,51 @@ def test_a_failing_disk_acknowledges_nothing_and_loses_nothing(host, dial, resta
     assert reader.is_quiet()
 
 
+def is_in_flight(host):
+    """Whether a copy of a message in flight is on the disk."""
+    rows = host.call("topic.list", namespace="public/default", system=True)
+    names = [row["name"] for row in rows if row["name"].endswith("__mqtt_inflight")]
+    return any(host.call("topic.show", topic=name)["end_entry"] for name in names)
+
+
+@pytest.mark.parametrize("kill", [False, True])
+def test_a_groups_qos_2_message_survives_a_failed_move_to_its_member(host, dial, kill):
+    member, writer = dial("c", ReceiveMaximum=1, **LASTING), dial()
+    member.subscribe("$share/g/t", 2)
+    writer.publish("t", b"first", 1)
+    writer.publish("t", b"second", 2)
+    first = member.receive()
+
+    host.fault("fail", "1 write *.log")
+    member.finish(first)
+    assert member.farewell() == 0x80
+    host.fault("fail", None)
+    wait_until(lambda: host.run("call", "sync", status=None).returncode == 0)
+    if kill:
+        host.reload("mqtt")
+        wait_until(lambda: is_in_flight(host))
+    host.restart(kill=kill)
+
+    member = dial("c", **LASTING)
+    assert member.payloads(1) == [b"second"]
+    assert member.is_quiet()
+
+
+def test_a_qos_2_message_that_a_member_cannot_store_stays_with_its_group(host, dial):
+    host.settings = {"host.max_keyed_bytes": "1MiB"}
+    host.restart()
+    member, writer = dial("c", **LASTING), dial()
+    member.subscribe("$share/g/t", 2)
+    for _ in range(2):
+        writer.publish("t", bytes(600_000), 2)
+    while member.read()[0] != DISCONNECT:
+        pass
+    other = dial()
+    other.subscribe("$share/g/t", 2)
+    assert len(other.take().payload) == 600_000
+    assert other.is_quiet()
+
+
 @pytest.mark.parametrize("qos", [1, 2])
 def test_a_session_drains_the_backlog_that_filled_the_disk(host, dial, qos):
     host.settings = {"host.disk_reserve": "4MiB"}
