@@ -10,6 +10,10 @@ enum { KEY_COUNTER = 'N', KEY_HISTORY = 'S', VALUE_VERSION = 1 };
 /* As many batches as a client may have in flight. */
 enum { REMEMBERED = 5 };
 
+/* A batch may bring an id that was not issued here, or was before a backup was restored. Issuing
+ * that id again would make a new producer's batches look like repeats, so ids follow the clock. */
+enum { IDS_PER_MS = 1000 };
+
 struct written {
     int32_t first_sequence;
     uint32_t count;
@@ -146,6 +150,9 @@ bool sequences_take_id(struct handler *handler, int64_t *id, plr_keyed_change *c
     if (stored.data && (!known || in.failed))
         return false;
 
+    uint64_t least = (uint64_t)handler_now(handler) * IDS_PER_MS;
+    if (next < least)
+        next = least;
     *id = (int64_t)next;
     plr_write_u64(scratch_begin(&handler->value, VALUE_VERSION), next + 1);
     return scratch_change(handler, map, change);
