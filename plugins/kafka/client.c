@@ -44,7 +44,6 @@ static const plr_field client_fields[] = {
     PLR_FIELDS_END,
 };
 
-/* A small request can ask for a vast response, by naming one large topic many times. */
 static bool grow_within_limit(plr_writer *out, size_t needed)
 {
     plr_writer heap = {.data = out->data, .len = out->len, .capacity = out->capacity};

@@ -3,6 +3,7 @@
 #include "group_access.h"
 #include "offsets.h"
 #include "roster.h"
+#include "seen.h"
 
 enum { MAX_METADATA_BYTES = 4096, NO_OFFSET = -1 };
 
@@ -10,6 +11,14 @@ struct offsets_request {
     struct claim claim;
     int64_t retention_ms;
     struct array topics;
+};
+
+/* The offsets that a request names, as they are put. */
+struct lookup {
+    struct client *client;
+    plr_bytes group;
+    struct seen seen;
+    enum error_code failure; /* of the request as a whole */
 };
 
 /* All of a group's offsets, as they are put. */
@@ -119,27 +128,58 @@ static enum error_code lookup_error(plr_status status)
     return status == PLR_E_DAMAGED ? UNKNOWN_SERVER_ERROR : COORDINATOR_LOAD_IN_PROGRESS;
 }
 
-static enum error_code put_named(struct client *client, const struct offsets_request *request)
+static void put_partition(struct lookup *lookup, const struct partition *partition)
 {
-    enum error_code failure = NO_ERROR;
-    walk_begin(client, request->topics);
-    for (struct partition partition;
-         walk_next(client, fetch_topic_fields, PLR_ACTION_CONSUME, &partition);) {
-        if (request->claim.group.len > MAX_GROUP_ID_BYTES)
-            failure = partition.error = INVALID_GROUP_ID;
-        if (partition.error) {
-            put_commit(client, NULL,
-                       partition.error == UNKNOWN_TOPIC_OR_PARTITION ? NO_ERROR : partition.error);
-            continue;
-        }
-        struct commit commit;
-        plr_status status = offsets_get(client->handler, client_ns(client), request->claim.group,
-                                        partition.info.topic, &commit);
-        put_commit(client, status == PLR_OK ? &commit : NULL, lookup_error(status));
-        if (!failure)
-            failure = lookup_error(status);
+    struct client *client = lookup->client;
+    enum error_code error = partition->error;
+    put(client, INT32, partition->index);
+    if (lookup->group.len > MAX_GROUP_ID_BYTES)
+        lookup->failure = error = INVALID_GROUP_ID;
+    if (error) {
+        put_commit(client, NULL, error == UNKNOWN_TOPIC_OR_PARTITION ? NO_ERROR : error);
+        return;
     }
-    return failure;
+    struct commit commit;
+    plr_status status = offsets_get(client->handler, client_ns(client), lookup->group,
+                                    partition->info.topic, &commit);
+    put_commit(client, status == PLR_OK ? &commit : NULL, lookup_error(status));
+    if (!lookup->failure)
+        lookup->failure = lookup_error(status);
+}
+
+/* The spellings of a topic differ in length. Each is answered, as the client looks for each. */
+static bool is_repeat(struct lookup *lookup, plr_topic whole, plr_bytes name, int64_t index)
+{
+    uint64_t key[] = {whole.id, name.len, (uint64_t)index};
+    return !seen_first(&lookup->seen, lookup->client, plr_bytes_at(key, sizeof key));
+}
+
+static void put_topic(struct lookup *lookup, struct topic_partitions topic)
+{
+    struct client *client = lookup->client;
+    plr_topic whole;
+    enum error_code error = topic_find(client, topic.name, PLR_ACTION_CONSUME, false, &whole);
+    put_string(client, topic.name);
+    struct tally partitions = put_tally(client);
+    for (struct partition partition;
+         array_next(&client->request, &topic.partitions, index_fields, &partition);) {
+        partition.error = error ? error : topic_find_partition(client->host, whole, &partition);
+        if (!partition.error && is_repeat(lookup, whole, topic.name, partition.index))
+            continue;
+        tally_add(client, &partitions);
+        put_partition(lookup, &partition);
+    }
+}
+
+static enum error_code put_named(struct client *client, plr_bytes group, struct array topics)
+{
+    struct lookup lookup = {.client = client, .group = group};
+    put(client, INT32, topics.left);
+    for (struct topic_partitions topic;
+         array_next(&client->request, &topics, fetch_topic_fields, &topic);)
+        put_topic(&lookup, topic);
+    seen_free(&lookup.seen);
+    return lookup.failure;
 }
 
 static bool put_listed(void *context, const plr_topic_info *partition, const struct commit *commit)
@@ -174,8 +214,9 @@ static plr_status serve_fetch(struct client *client)
 {
     struct offsets_request request;
     PLR_TRY(client_read(client, fetch_fields, &request));
-    enum error_code error =
-        request.topics.null ? put_all(client, request.claim.group) : put_named(client, &request);
+    enum error_code error = request.topics.null
+                                ? put_all(client, request.claim.group)
+                                : put_named(client, request.claim.group, request.topics);
     put_since(client, 2, INT16, error);
     return PLR_OK;
 }

@@ -3,6 +3,7 @@
 #include "group_access.h"
 #include "offsets.h"
 #include "roster.h"
+#include "seen.h"
 
 /* Judging a group takes a pass over its members and offsets. */
 enum { MAX_NAMED_GROUPS = 10000 };
@@ -59,9 +60,15 @@ static plr_status serve_each(struct client *client, const struct field *fields,
     if (request.ids.left > MAX_NAMED_GROUPS)
         return plr_fail(client->host->error, PLR_E_LIMIT, "it names more than %d groups",
                         MAX_NAMED_GROUPS);
-    put(client, INT32, request.ids.left);
-    for (plr_bytes id; array_next(&client->request, &request.ids, string_element, &id);)
+    struct tally groups = put_tally(client);
+    struct seen seen = {0};
+    for (plr_bytes id; array_next(&client->request, &request.ids, string_element, &id);) {
+        if (!seen_first(&seen, client, id))
+            continue;
+        tally_add(client, &groups);
         put_group(client, id);
+    }
+    seen_free(&seen);
     return PLR_OK;
 }
 

@@ -22,6 +22,7 @@ if get_option('kafka').require(codecs.found(), error_message: codecs_needs).allo
         'produce.c',
         'roster.c',
         'sasl.c',
+        'seen.c',
         'sequences.c',
         'topic_admin.c',
         'topics.c',

@@ -1,5 +1,6 @@
 /* Metadata and FindCoordinator: one broker, which leads and coordinates everything. */
 #include "apis.h"
+#include "seen.h"
 
 enum { COORDINATOR_OF_GROUP = 0 };
 
@@ -87,8 +88,12 @@ static void put_all_topics(struct client *client)
 
 static void put_named_topics(struct client *client, struct array names, bool create)
 {
-    put(client, INT32, names.left);
+    struct tally topics = put_tally(client);
+    struct seen seen = {0};
     for (plr_bytes name; array_next(&client->request, &names, string_element, &name);) {
+        if (!seen_first(&seen, client, name))
+            continue;
+        tally_add(client, &topics);
         plr_topic topic;
         plr_topic_info info;
         enum error_code error = topic_find(client, name, PLR_ACTION_LOOK_UP, create, &topic);
@@ -96,6 +101,7 @@ static void put_named_topics(struct client *client, struct array names, bool cre
             error = topic_error(topic_describe(client->host, topic, &info));
         put_topic(client, error, name, error ? NULL : &info);
     }
+    seen_free(&seen);
 }
 
 static plr_status serve_metadata(struct client *client)

@@ -103,6 +103,15 @@ plr_status topic_describe(plr_host *host, plr_topic topic, plr_topic_info *info)
     return host->topics->info(host, topic, info);
 }
 
+enum error_code topic_find_partition(plr_host *host, plr_topic whole, struct partition *partition)
+{
+    plr_topic topic;
+    if (partition->index < 0 ||
+        host->topics->partition(host, whole, (uint32_t)partition->index, &topic) != PLR_OK)
+        return UNKNOWN_TOPIC_OR_PARTITION;
+    return topic_error(topic_describe(host, topic, &partition->info));
+}
+
 bool topic_may_consume(const struct client *client, plr_bytes full_name)
 {
     plr_host *host = client->host;
@@ -142,27 +151,16 @@ static bool enter_next_topic(struct client *client, const struct field *fields, 
     return true;
 }
 
-static enum error_code find_partition(const struct client *client, struct partition *partition)
-{
-    plr_host *host = client->host;
-    plr_topic topic;
-    if (client->walk.error)
-        return client->walk.error;
-    if (partition->index < 0 ||
-        host->topics->partition(host, client->walk.topic, (uint32_t)partition->index, &topic) !=
-            PLR_OK)
-        return UNKNOWN_TOPIC_OR_PARTITION;
-    return topic_error(topic_describe(host, topic, &partition->info));
-}
-
 bool walk_next(struct client *client, const struct field *topic_fields, plr_action action,
                struct partition *partition)
 {
     const struct field *partition_fields = topic_fields[1].of;
-    while (!array_next(&client->request, &client->walk.partitions, partition_fields, partition))
+    struct walk *walk = &client->walk;
+    while (!array_next(&client->request, &walk->partitions, partition_fields, partition))
         if (!enter_next_topic(client, topic_fields, action))
             return false;
-    partition->error = find_partition(client, partition);
+    partition->error =
+        walk->error ? walk->error : topic_find_partition(client->host, walk->topic, partition);
     put(client, INT32, partition->index);
     return true;
 }

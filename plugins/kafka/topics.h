@@ -61,6 +61,9 @@ enum error_code topic_find(const struct client *client, plr_bytes name, plr_acti
 
 plr_status topic_describe(plr_host *host, plr_topic topic, plr_topic_info *info);
 
+/* Fills the `info` of the partition that has `index`. */
+enum error_code topic_find_partition(plr_host *host, plr_topic whole, struct partition *partition);
+
 bool topic_may_consume(const struct client *client, plr_bytes full_name);
 
 /* The shortest name by which the client can ask for a topic. */

@@ -1,6 +1,7 @@
 """The Kafka handler's topics, produce and fetch, request by request."""
 
 import gzip
+import shutil
 import struct
 from contextlib import closing
 
@@ -225,6 +226,40 @@ def test_idempotence_survives_a_reload_and_a_kill(host, wire):
     assert send(12)[0] == errors.InvalidProducerEpochError.errno
     assert wire.offset_at("t", LATEST).offset == 14
     assert wire.call("InitProducerId", transactional_id=None).producer_id > id
+
+
+def test_a_new_producer_id_is_none_that_came_from_elsewhere(host, wire):
+    """Producers outlive a move from Apache Kafka, and the loss of a data folder."""
+
+    def new_id():
+        return wire.call("InitProducerId", transactional_id=None).producer_id
+
+    ids = [0, 1, new_id()]
+    host.stop()
+    shutil.rmtree(host.data_dir)
+    wire = Wire(host.start().connect("kafka"))
+    wire.create("t")
+    ids += [new_id() for _ in ids]
+    firsts = [batch(b"a", producer_id=id, epoch=0, sequence=0) for id in ids]
+    assert [wire.produce("t", first) for first in firsts] == [(0, n) for n in range(6)]
+
+
+def test_what_a_request_repeats_is_answered_once(wire):
+    names = ["t", "public/default/t", "absent"]
+    topics = [{"name": name} for name in names * 1000]
+    found = wire.call("Metadata", topics=topics, allow_auto_topic_creation=False).topics
+    assert [topic.name for topic in found] == names
+
+    assert wire.commit("g", "t", 7, "x" * 4096) == 0
+    topics = [{"name": name, "partition_indexes": [0] * 1000} for name in names[:2] * 2]
+    found = wire.call("OffsetFetch", group_id="g", topics=topics).topics
+    offsets = [[each.committed_offset for each in topic.partitions] for topic in found]
+    assert offsets == [[7], [7], [], []]
+
+    found = wire.call("DescribeGroups", groups=["g", ""] * 1000).groups
+    assert [(each.group_id, each.group_state) for each in found] == [("g", "Empty"), ("", "Dead")]
+    found = wire.call("DeleteGroups", groups_names=["g"] * 1000).results
+    assert [(each.group_id, each.error_code) for each in found] == [("g", 0)]
 
 
 def test_a_repeat_in_flight_is_stored_once_and_sequences_wrap(wire):
