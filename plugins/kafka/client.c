@@ -94,6 +94,16 @@ static void client_close(struct client *client, const char *reason)
     client->closing = true;
 }
 
+void client_log_refusal(struct client *client, const char *reason)
+{
+    plr_host *host = client->host;
+    plr_conn_info info = {.size = sizeof info, .peer_address = "a client"};
+    host->conns->info(host, client->conn, &info);
+    host->log(host, client->refused ? PLR_LOG_DEBUG : PLR_LOG_INFO, "refusing %s from %s: %s",
+              client->api->name, info.peer_address, reason);
+    client->refused = true;
+}
+
 /* Moves what is unsent to the front, once that costs no more than what was sent. */
 static void drop_sent(struct client *client)
 {

@@ -21,6 +21,7 @@ struct client {
     char *ns;
     char *advertised_address;
     bool admitted, paused, closing;
+    bool refused; /* since the last reload: see client_log_refusal */
     enum sasl_step sasl;
 
     /* The request being served. Once it waits, its body is in `kept`. */
@@ -115,6 +116,10 @@ static inline plr_status client_read(struct client *client, const struct field *
 {
     return request_read(&client->request, fields, object, client->host->error);
 }
+
+/* For a response that has no place for a reason. So that no client can flood the log, its later
+ * refusals are for debugging alone. */
+void client_log_refusal(struct client *client, const char *reason);
 
 /* Throws away the response written so far, and starts it again. */
 void client_rewind(struct client *client);

@@ -10,6 +10,9 @@
 #define CLEANUP_POLICY "cleanup.policy"
 #define COMPACTION_POLICY "compaction_bytes"
 
+/* The host takes none larger. Clients write such numbers for "never". */
+#define LARGEST_POLICY (INT64_C(1) << 52)
+
 enum { RESOURCE_TOPIC = 2, SOURCE_TOPIC = 1, SOURCE_DEFAULT = 5 };
 enum { UNLIMITED = -1, COMPACTION_BYTES = 16 * 1024 * 1024, NUMBER_SPACE = 24 };
 
@@ -98,10 +101,11 @@ static enum error_code take_config(const struct client *client, const struct con
     if (!parse_limit(config->value, &limit))
         return ERRAND_REFUSE(client, INVALID_CONFIG, "%s must be a whole number from -1 up",
                              known->name);
-    /* Rounded up, so that nothing goes sooner than was asked. Clients write INT64_MAX for "never".
-     */
+    /* Rounded up, so that nothing goes sooner than was asked. */
     if (limit > 0)
-        limit = limit == INT64_MAX ? UNLIMITED : (limit - 1) / known->per_unit + 1;
+        limit = (limit - 1) / known->per_unit + 1;
+    if (limit > LARGEST_POLICY)
+        limit = UNLIMITED;
     return errand_set(client, policies, known->policy, json_integer(limit));
 }
 

@@ -99,6 +99,8 @@ static void put_named_topics(struct client *client, struct array names, bool cre
         enum error_code error = topic_find(client, name, PLR_ACTION_LOOK_UP, create, &topic);
         if (!error)
             error = topic_error(topic_describe(client->host, topic, &info));
+        if (error && create)
+            client_log_refusal(client, client->host->error->reason);
         put_topic(client, error, name, error ? NULL : &info);
     }
     seen_free(&seen);

@@ -73,6 +73,8 @@ static enum error_code store_batch(struct client *client, const struct partition
     plr_status status = quiet ? client_append_quietly(client, append)
                               : put_outcome(client, append, KAFKA_STORAGE_ERROR);
     *offset = verdict.offset;
+    if (status != PLR_OK)
+        client_log_refusal(client, client->host->error->reason);
     if (topic_error(status) == KAFKA_STORAGE_ERROR)
         client->failed_at = handler_now(client->handler);
     return status == PLR_E_LIMIT ? MESSAGE_TOO_LARGE : topic_error(status);

@@ -73,6 +73,12 @@ static enum error_code check_placements(const struct client *client, struct arra
     return NO_ERROR;
 }
 
+static bool stop_at_once(void *context, const plr_topic_info *topic)
+{
+    (void)context, (void)topic;
+    return false;
+}
+
 static enum error_code check_vacant(const struct client *client, plr_bytes name)
 {
     plr_topic topic;
@@ -84,7 +90,14 @@ static enum error_code check_vacant(const struct client *client, plr_bytes name)
         return error;
     struct full_name full;
     error = topic_expand(client, name, &full);
-    return error ? error : topic_check_new(client, &full);
+    if (!error)
+        error = topic_check_new(client, &full);
+    if (error)
+        return error;
+    /* Its namespace must exist. */
+    plr_host *host = client->host;
+    return topic_error(
+        host->topics->each(host, PLR_SELF, full.parts.ns.text, 0, stop_at_once, NULL));
 }
 
 /* Even one partition makes a partitioned topic, which alone can gain more. */
@@ -119,6 +132,9 @@ static enum error_code prepare_grow(const struct client *client, const struct er
         error = topic_error(topic_describe(client->host, topic, &info));
     if (error)
         return error;
+    if (info.parent.id)
+        return ERRAND_REFUSE(client, INVALID_PARTITIONS, "%.*s is a partition of another topic",
+                             PLR_PRINT(errand->name));
     if (!info.partitions)
         return ERRAND_REFUSE(client, INVALID_PARTITIONS,
                              "%.*s was created unpartitioned, and cannot gain partitions",
@@ -142,9 +158,11 @@ static enum error_code prepare_delete(const struct client *client, const struct 
     return error ? error : errand_set(client, arguments, "force", json_true());
 }
 
-static void put_code(struct client *client, const struct errand *errand,
-                     const struct outcome *outcome)
+static void put_deletion(struct client *client, const struct errand *errand,
+                         const struct outcome *outcome)
 {
+    if (outcome->error)
+        client_log_refusal(client, outcome->reason);
     put_string(client, errand->name);
     put(client, INT16, outcome->error);
 }
@@ -152,7 +170,8 @@ static void put_code(struct client *client, const struct errand *errand,
 static void put_code_and_reason(struct client *client, const struct errand *errand,
                                 const struct outcome *outcome)
 {
-    put_code(client, errand, outcome);
+    put_string(client, errand->name);
+    put(client, INT16, outcome->error);
     put_string(client, plr_bytes_of(outcome->reason));
 }
 
@@ -174,7 +193,7 @@ static const struct errand_kind deletion = {
     .request_fields = delete_fields,
     .operation = "topic.delete",
     .prepare = prepare_delete,
-    .put = put_code,
+    .put = put_deletion,
 };
 
 const struct api create_topics_api = {

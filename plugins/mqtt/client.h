@@ -21,6 +21,7 @@ struct client {
     bool greeted;    /* it has been sent */
     bool postponed;  /* its input waits for `timer` */
     bool closing;
+    bool refused;     /* since the last reload: see session_log_refusal */
     plr_writer codes; /* for the filters done so far, of a packet that is postponed */
 
     /* What it may be sent. */

@@ -158,10 +158,12 @@ static bool accept_message(struct client *client, const struct message *message,
     if (status == PLR_E_AGAIN)
         return client_postpone(client, QUOTA_RETRY_MS);
     /* Where no reply can say no, closing does. */
-    if (status != PLR_OK)
-        return is_5 && message->qos
-                   ? reply_in_turn(client, reply_to(message->qos), id, reason_for(status))
-                   : client_fail_with(client, status);
+    if (status != PLR_OK && !(is_5 && message->qos))
+        return client_fail_with(client, status);
+    if (status != PLR_OK) {
+        session_log_refusal(client->session, "publish", message->topic);
+        return reply_in_turn(client, reply_to(message->qos), id, reason_for(status));
+    }
 
     client->mqtt->counters.received++;
     if (message->qos < 2)

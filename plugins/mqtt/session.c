@@ -100,6 +100,17 @@ static void warn(const struct session *session, const char *what)
               PLR_PRINT(session->client_id), host->error->reason);
 }
 
+void session_log_refusal(struct session *session, const char *what, plr_bytes name)
+{
+    enum { SHOWN_MAX = 200 };
+    plr_host *host = session->mqtt->host;
+    name.len = lesser(name.len, SHOWN_MAX);
+    host->log(host, session->client->refused ? PLR_LOG_DEBUG : PLR_LOG_INFO,
+              "client %.*s cannot %s to %.*s: %s", PLR_PRINT(session->client_id), what,
+              PLR_PRINT(name), host->error->reason);
+    session->client->refused = true;
+}
+
 static void store(struct session *session)
 {
     if (stored_put_session(session) != PLR_OK)

@@ -70,6 +70,10 @@ void sessions_free(struct mqtt *mqtt);
 /* Puts an offline session online. Even on failure it is attached. */
 plr_status session_attach(struct session *session, struct client *client);
 
+/* Logs the cause in `host->error`, which a reason code does not give. So that no client can flood
+ * the log, a connection's later refusals are for debugging alone. */
+void session_log_refusal(struct session *session, const char *what, plr_bytes name);
+
 /* Takes it offline, which may end it. */
 void session_detach(struct session *session);
 

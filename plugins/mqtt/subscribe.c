@@ -50,8 +50,9 @@ static bool wants_retained(const struct subscription *subscription, bool is_new)
            (is_new || handling != OPTION_RETAIN_IF_NEW);
 }
 
-static enum reason refusal_for(plr_status status)
+static enum reason refuse(struct session *session, plr_bytes text, plr_status status)
 {
+    session_log_refusal(session, "subscribe", text);
     enum reason reason = reason_for(status);
     return reason == REASON_BAD_TOPIC ? REASON_BAD_FILTER : reason;
 }
@@ -61,27 +62,31 @@ static uint8_t subscribe(struct client *client, plr_bytes text, uint8_t options,
                          uint32_t identifier)
 {
     struct session *session = client->session;
+    plr_error *error = client->mqtt->host->error;
     struct filter filter;
     if (filter_parse(session, text, &filter) != PLR_OK)
-        return REASON_BAD_FILTER;
+        return refuse(session, text, PLR_E_INVALID);
     if (listener_denies(client->listener, filter.address.topic))
-        return REASON_UNSPECIFIED;
+        return refuse(session, text,
+                      plr_fail(error, PLR_E_UNSUPPORTED, "it is within denied_filters"));
     struct subscription *subscription = subscription_find(session, text);
     bool is_new = !subscription;
     if (is_new && session->subscription_count >= client->listener->max_subscriptions)
-        return REASON_QUOTA;
+        return refuse(session, text,
+                      plr_fail(error, PLR_E_LIMIT, "it has max_subscriptions already"));
 
     plr_status status = is_new ? subscription_new(session, text, &subscription) : PLR_OK;
     if (status != PLR_OK)
-        return refusal_for(status);
+        return refuse(session, text, status);
     /* What is not stored cannot be sent again, so no more than QoS 0 is promised of it. */
     subscription->options =
         space_is_persistent(filter.address.space) ? options : options & ~OPTION_QOS;
     subscription->identifier = identifier;
     status = subscription_start(subscription);
     if (status != PLR_OK) {
+        enum reason reason = refuse(session, text, status);
         subscription_end(subscription);
-        return refusal_for(status);
+        return reason;
     }
     if (wants_retained(subscription, is_new))
         retained_request(subscription);

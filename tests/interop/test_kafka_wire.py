@@ -387,6 +387,7 @@ def test_topic_administration_names_what_it_refuses(host, wire):
     cases = [
         (wire.create("t"), errors.TopicAlreadyExistsError, "already exists"),
         (wire.create("a b"), errors.InvalidTopicError, "A-Z"),
+        (wire.create("a/b/u", validate=True), errors.UnknownTopicOrPartitionError, "namespace"),
         (wire.create("u", 0), errors.InvalidPartitionsError, "at least one"),
         (wire.create("u", 2**31 - 1), errors.PolicyViolationError, "partitions"),
         (
@@ -420,6 +421,35 @@ def test_topic_administration_names_what_it_refuses(host, wire):
     grown = wire.call("CreatePartitions", topics=[{"name": "t", "count": 2, "assignments": None}])
     assert "unpartitioned" in grown.results[0].error_message
     assert wire.delete("u") == UNKNOWN_TOPIC
+
+    assert wire.create("u", 2).error_code == 0
+    topics = [{"name": "u-partition-1", "count": 3, "assignments": None}]
+    assert "is a partition" in wire.call("CreatePartitions", topics=topics).results[0].error_message
+
+
+@pytest.mark.parametrize("number", [2**63 - 1, 2**63 - 2, 5 * 10**18])
+def test_a_vast_retention_is_unlimited(host, wire, number):
+    configs = [{"name": f"retention.{unit}", "value": str(number)} for unit in ("ms", "bytes")]
+    assert wire.create("u", configs=configs).error_code == 0
+    policies = host.call("topic.show", topic="u")["policies"]
+    assert policies == {"retention_seconds": -1, "retention_bytes": -1}
+
+
+def test_the_log_has_the_cause_where_a_response_has_no_place_for_it(host, wire):
+    wire.create("u", 2)
+    host.call("topic.terminate", topic="t")
+    host.call("namespace.update", namespace="public/default", policies={"auto_create": False})
+    for api, ask, cause in [
+        ("Produce", lambda each: each.produce("t", batch(b"a")), "terminated"),
+        ("Metadata", lambda each: each.topics(["new"], create=True), "auto-creation is off"),
+        ("DeleteTopics", lambda each: each.delete("u-partition-1"), "partition"),
+    ]:
+        client = Wire(host.connect("kafka"))
+        ask(client)
+        ask(client)
+        host.wait_for_log(f"refusing {api}")
+        (line,) = (line for line in host.log().splitlines() if f"refusing {api}" in line)
+        assert cause in line
 
 
 def test_transactions_are_refused(wire):

@@ -119,6 +119,16 @@ def test_names_past_the_limits_are_refused_and_the_client_stays(dial):
     assert client.take().topic == "/" * 199
 
 
+def test_the_log_has_the_cause_of_a_connections_first_refusal(host, dial):
+    host.call("namespace.update", namespace="public/default", policies={"auto_create": False})
+    writer = dial("w")
+    assert [writer.publish(topic) for topic in ("new", "newer")] == [0x90, 0x90]
+    assert dial("r", version=4).subscribe("secret/+") == 0x80
+    host.wait_for_log("client r cannot subscribe to secret/+: it is within denied_filters")
+    (line,) = (line for line in host.log().splitlines() if "client w cannot publish" in line)
+    assert line.endswith("auto-creation is off")
+
+
 def test_denied_filters_hide_their_topics_from_wider_ones(dial):
     client = dial()
     client.publish("secret/a", retain=True)
