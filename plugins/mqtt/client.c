@@ -28,6 +28,7 @@ static const plr_field client_fields[] = {
     PLR_FIELD(19, struct client, received_count),
     PLR_FIELD_BUFFER(20, struct client, received),
     PLR_FIELD_BUFFER(21, struct client, codes),
+    PLR_FIELD(22, struct client, bridge),
     PLR_FIELDS_END,
 };
 

@@ -17,6 +17,7 @@ struct client {
     plr_timer timer;
 
     uint8_t version; /* zero until CONNECT has told */
+    bool bridge;     /* it is another broker, speaking 3.1.1 */
     bool accepted;   /* a CONNACK that accepts it has been sent, or is held */
     bool greeted;    /* it has been sent */
     bool postponed;  /* its input waits for `timer` */

@@ -16,6 +16,9 @@ enum {
     CONNECT_USER = 0x80,
 };
 
+/* Mosquitto's addition to 3.1.1, which its bridges use by default. */
+enum { VERSION_OF_BRIDGE = 0x80 };
+
 enum { CLIENT_ID_MAX = 1024, IDLE_MS_PER_KEEP_ALIVE_SECOND = 1500 };
 
 #define CONNECT_PROPERTIES                                                                         \
@@ -42,6 +45,9 @@ static bool read_version(struct client *client, plr_reader *in)
     if (!is_mqtt && !plr_bytes_equal(protocol, plr_bytes_of("MQIsdp")))
         return client_fail(client, REASON_PROTOCOL_ERROR, "the protocol is not MQTT");
 
+    client->bridge = version == (MQTT_311 | VERSION_OF_BRIDGE);
+    if (client->bridge)
+        version = MQTT_311;
     bool known = is_mqtt && (version == MQTT_311 || version == MQTT_5);
     client->version = known ? version : MQTT_311;
     return known || client_fail(client, REASON_BAD_VERSION, "only MQTT 3.1.1 and 5 are spoken");

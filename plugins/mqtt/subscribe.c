@@ -78,6 +78,9 @@ static uint8_t subscribe(struct client *client, plr_bytes text, uint8_t options,
     plr_status status = is_new ? subscription_new(session, text, &subscription) : PLR_OK;
     if (status != PLR_OK)
         return refuse(session, text, status);
+    /* A bridge would send its own messages round for ever, and has to pass on what is retained. */
+    if (client->bridge && !subscription_is_shared(subscription))
+        options |= OPTION_NO_LOCAL | OPTION_RETAIN_AS_PUBLISHED;
     /* What is not stored cannot be sent again, so no more than QoS 0 is promised of it. */
     subscription->options =
         space_is_persistent(filter.address.space) ? options : options & ~OPTION_QOS;

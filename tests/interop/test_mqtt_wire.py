@@ -87,6 +87,17 @@ def test_subscription_options(dial):
     assert client.is_quiet()
 
 
+def test_a_bridge_gets_retain_flags_and_not_its_own_messages(dial):
+    bridge = dial.open(version=4)
+    bridge.send(bridge.connect_packet("edge").replace(b"MQTT\x04", b"MQTT\x84"))
+    assert bridge.expect(CONNACK) == b"\0\0"
+    bridge.subscribe("t")
+    bridge.publish("t", b"its own")
+    dial().publish("t", b"another's", retain=True)
+    message = bridge.take()
+    assert (message.payload, message.retain) == (b"another's", True)
+
+
 def test_topic_aliases_work_both_ways(dial):
     client = dial(TopicAliasMaximum=1)
     client.subscribe("#", 0)
