@@ -189,7 +189,8 @@ static void on_written(plr_store_write *request)
 
 plr_status rig_write(struct rig *rig, const plr_store_record *records, size_t count)
 {
-    struct rig_write write = {.request = {sizeof write.request, records, count, on_written, {0}}};
+    struct rig_write write = {
+        .request = {sizeof write.request, records, count, .done = on_written}};
     sem_init(&write.finished, false, 0);
     rig->store.ops->write(rig->store.data, &write.request);
     await(&write.finished);
