@@ -100,7 +100,7 @@ static plr_status write_copy(struct image *image, const struct copy_folder *fold
 
     ssize_t sent = 1;
     for (off_t at = 0; at < original.st_size && sent > 0;)
-        sent = sendfile(copy, source, &at, (size_t)(original.st_size - at));
+        sent = TEMP_FAILURE_RETRY(sendfile(copy, source, &at, (size_t)(original.st_size - at)));
     plr_status status = sent < 0 ? fail_system(error, "copy the file into", folder->path) : PLR_OK;
     close(copy);
     return status;

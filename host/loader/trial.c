@@ -53,7 +53,7 @@ static plr_status judge(pid_t child, int fd, int64_t deadline_ms, const atomic_b
     /* This leaves the exit status of a child that has already ended. */
     int ending = 0;
     kill(child, SIGKILL);
-    waitpid(child, &ending, 0);
+    TEMP_FAILURE_RETRY(waitpid(child, &ending, 0));
 
     if (len > 0 && verdict[0] == PLR_OK)
         return PLR_OK;

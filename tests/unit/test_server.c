@@ -11,8 +11,10 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/time.h>
+#include <sys/wait.h>
 
-enum { THREADS = 3, RELOADS = 25, CALLS = 100 };
+enum { THREADS = 3, RELOADS = 25, CALLS = 100, LOADS_UNDER_ALARMS = 150 };
 
 struct shared {
     plr_server *server;
@@ -145,6 +147,37 @@ TEST(a_server_leaves_signals_alone)
     plr_server_close(server);
 }
 
+static void on_alarm(int number)
+{
+    (void)number;
+}
+
+static int start_alarms(void **unused)
+{
+    (void)unused;
+    const struct timeval often = {.tv_usec = 200};
+    return sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, NULL) ||
+           setitimer(ITIMER_REAL, &(struct itimerval){often, often}, NULL);
+}
+
+static int stop_alarms(void **unused)
+{
+    (void)unused;
+    return setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+}
+
+TEST(the_programs_own_signals_fail_no_load_and_leave_no_child)
+{
+    for (int i = 0; i < LOADS_UNDER_ALARMS; i++) {
+        plr_server *server;
+        assert_ok(open_server(load_example, &server, &error));
+        assert_ok(
+            plr_server_call(server, "plugin.reload", "{\"plugin\": \"example\"}", NULL, &error));
+        plr_server_close(server);
+    }
+    assert_int_equal(waitpid(-1, NULL, WNOHANG), -1);
+}
+
 /* Under ASan, this also shows that each closes the store that it was given. */
 TEST(a_failed_open_says_why)
 {
@@ -184,6 +217,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(calls_from_any_thread_are_answered_whether_or_not_it_runs),
         cmocka_unit_test(two_servers_share_nothing),
         cmocka_unit_test(a_server_leaves_signals_alone),
+        cmocka_unit_test_setup_teardown(the_programs_own_signals_fail_no_load_and_leave_no_child,
+                                        start_alarms, stop_alarms),
         cmocka_unit_test(a_failed_open_says_why),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
